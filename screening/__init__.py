@@ -1,0 +1,1 @@
+"""Chest X-ray screening for occupational health."""

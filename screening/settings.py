@@ -1,0 +1,88 @@
+"""Settings, from `SCREENING_*` variables or a TOML file. A variable wins over the file."""
+
+import os
+import tomllib
+from ipaddress import ip_address, ip_network
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field, FilePath, ValidationError, field_validator
+
+from screening.errors import ScreeningError
+
+PREFIX = "SCREENING_"
+FILE_NAME = "screening.toml"
+DEFAULT_HOME = "~/.local/share/screening"
+
+
+def _as_list(value: Any) -> Any:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _as_table(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return {title or "*": name for title, _, name in (item.rpartition("=") for item in _as_list(value))}
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True, validate_default=True):
+    """docs/settings.md describes each one."""
+
+    home: Path = Path(DEFAULT_HOME)
+    database_url: str | None = None
+    broker_url: str | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(11112, ge=1, le=65535)
+    ae_title: str = Field("SCREENING", pattern=r"^[ -\[\]-~]{1,16}$")
+    allowed_senders: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    max_associations: int = Field(100, ge=1)
+    tls_certificate: FilePath | None = None
+    tls_key: FilePath | None = None
+    tls_client_ca: FilePath | None = None
+    character_sets: Annotated[dict[str, str], BeforeValidator(_as_table)] = {}
+    minimum_free_mb: int = Field(1024, ge=0)
+    retention_days: int | None = Field(None, ge=1, le=36500)
+    metrics_host: str = "127.0.0.1"
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @field_validator("allowed_senders")
+    @classmethod
+    def _well_formed(cls, senders: tuple[str, ...]) -> tuple[str, ...]:
+        for sender in senders:
+            title, _, network = sender.rpartition("@")
+            if not title:
+                raise ValueError(f"write {sender!r} as AE_TITLE@ADDRESS, such as PACS@10.0.0.5")
+            ip_network(network, strict=False)
+        return senders
+
+    def allows(self, ae_title: str, address: str) -> bool:
+        """Whether this sender may connect. With no list, this machine alone may."""
+        peer = ip_address(address)
+        peer = getattr(peer, "ipv4_mapped", None) or peer
+        if not self.allowed_senders:
+            return peer.is_loopback
+        entries = (sender.rpartition("@") for sender in self.allowed_senders)
+        return any(title in ("*", ae_title) and peer in ip_network(net, strict=False) for title, _, net in entries)
+
+
+def load_settings() -> Settings:
+    """The file is the one that `SCREENING_CONFIG` names, or else `screening.toml` in the data folder if it is there."""
+    variables = {name: value for name in Settings.model_fields if (value := os.environ.get(PREFIX + name.upper()))}
+    named = os.environ.get(PREFIX + "CONFIG")
+    file = Path(named or Path(variables.get("home", DEFAULT_HOME), FILE_NAME)).expanduser()
+    try:
+        written = tomllib.loads(file.read_text(encoding="utf-8-sig")) if named or file.exists() else {}
+    except (OSError, ValueError) as error:
+        raise ScreeningError(f"cannot read the settings in {file}: {error}") from error
+    try:
+        return Settings.model_validate({name.lower(): value for name, value in written.items()} | variables)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        where = PREFIX + name.upper() if name in variables else f"{name} in {file}"
+        raise ScreeningError(f"bad setting {where}: {problem['msg']}") from error

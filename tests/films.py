@@ -1,0 +1,73 @@
+"""Films for tests: pydicom-data's chest and leg, and any pixels wrapped as DICOM."""
+
+import io
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+import cv2
+import numpy as np
+from pydicom import Dataset, FileMetaDataset, dcmread, uid
+
+
+def sample(name):
+    return Path(str(files("data_store") / "data" / name))
+
+
+@cache
+def _shrunk(name, width):
+    stored = dcmread(sample(name)).pixel_array.astype(np.float32)
+    small = cv2.resize(stored, (width, width * len(stored) // stored.shape[1]), interpolation=cv2.INTER_AREA)
+    return np.round((small.max() - small) / np.ptp(small) * 4095).astype(np.uint16)
+
+
+def chest(width=400):
+    """A real chest with large masses, in 12 bits, with bone bright."""
+    return _shrunk("RG1_UNCR.dcm", width).copy()
+
+
+def leg():
+    return _shrunk("RG3_UNCR.dcm", 400).copy()
+
+
+def speckle(seed=0):
+    """An image that is cheap to store, and that the gate refuses."""
+    return np.random.default_rng(seed).integers(0, 4096, (64, 64), dtype=np.uint16)
+
+
+def wrap(pixels, **elements):
+    """A CR object in a study of its own. An element given as None is left out."""
+    dataset = Dataset()
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    colour = "RGB" if pixels.ndim == 3 else "MONOCHROME2"
+    dataset.set_pixel_data(pixels, colour, 8 if pixels.itemsize == 1 else 16)
+    usual = {
+        "SOPClassUID": uid.ComputedRadiographyImageStorage,
+        "StudyInstanceUID": uid.generate_uid(),
+        "SeriesInstanceUID": uid.generate_uid(),
+        "Modality": "CR",
+        "BodyPartExamined": "CHEST",
+        "ViewPosition": "PA",
+        "PatientID": "W0001",
+        "PatientName": "Test^Worker",
+        "StudyDate": "20260131",
+    }
+    for keyword, value in (usual | elements).items():
+        if value is not None:
+            setattr(dataset, keyword, value)
+    if "BitsStored" in elements:
+        dataset.HighBit = dataset.BitsStored - 1
+    return dataset
+
+
+def encode(dataset):
+    buffer = io.BytesIO()
+    dataset.save_as(buffer, enforce_file_format=True)
+    return buffer.getvalue()
+
+
+def save(dataset, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encode(dataset))
+    return path

@@ -1,0 +1,158 @@
+"""Throwaway PostgreSQL and Redis servers, and the product's own services, all on loopback."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+import psycopg2
+import pytest
+
+SCREENING = str(Path(sys.executable).with_name("screening"))
+
+
+def tool(name):
+    return shutil.which(name) or pytest.fail(f"{name} is not on the PATH: use `make test`, or tests/with-servers")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, seconds=180):
+    """The limit only keeps a broken test from hanging; it measures nothing."""
+    end = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < end, f"gave up waiting for {what}"
+        time.sleep(0.1)
+    return outcome
+
+
+def is_open(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Process:
+    """A child that can be killed and started again."""
+
+    def __init__(self, command, log, port=None, **options):
+        self.command, self.log, self.port, self.options = command, log, port, options
+        self.start()
+
+    def start(self):
+        with self.log.open("a") as log:
+            self.child = subprocess.Popen(self.command, stdout=log, stderr=log, **self.options)
+        if self.port:
+            wait_until(lambda: is_open(self.port) or self.child.poll() is not None, f"{self.command} to listen")
+
+    def stop(self, how=signal.SIGTERM):
+        self.child.send_signal(how)
+        return self.child.wait(60)
+
+    def events(self, name):
+        lines = (json.loads(line) for line in self.log.read_text().splitlines() if line.startswith('{"time"'))
+        return [line for line in lines if line["event"] == name]
+
+
+class Postgres:
+    def __init__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="screening-postgres-")), free_port()
+        owner = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
+        if owner:
+            shutil.chown(self.folder, "nobody")
+        data = self.folder / "data"
+        create = [tool("initdb"), "-D", data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        subprocess.run(create, check=True, capture_output=True, **owner)
+        run = [tool("postgres"), "-D", data, "-h", "127.0.0.1", "-p", str(self.port), "-k", self.folder]
+        self.process = Process(run, self.folder / "log", **owner)
+        wait_until(self._answers, "PostgreSQL")
+
+    def url(self, name="postgres"):
+        return f"postgresql://test@127.0.0.1:{self.port}/{name}"
+
+    def _answers(self):
+        try:
+            psycopg2.connect(self.url()).close()
+        except psycopg2.OperationalError:
+            return False
+        return True
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        with closing(psycopg2.connect(self.url())) as connection:
+            connection.autocommit = True
+            connection.cursor().execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def crash_and_restart(self):
+        self.process.stop(signal.SIGQUIT)
+        self.process.start()
+        wait_until(self._answers, "PostgreSQL")
+
+    def close(self):
+        self.process.stop(signal.SIGQUIT)
+        shutil.rmtree(self.folder)
+
+
+def start_redis(folder):
+    port = free_port()
+    command = [tool("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    return Process(command, folder / "redis.log", port, cwd=folder)
+
+
+class Site:
+    """One installation, used through its commands alone."""
+
+    def __init__(self, folder, **settings):
+        self.folder, self.home, self.port, self.services = folder, folder / "home", free_port(), []
+        self.settings = {"home": self.home, "port": self.port, "minimum_free_mb": 10, **settings}
+
+    @property
+    def environment(self):
+        own = {f"SCREENING_{name.upper()}": str(value) for name, value in self.settings.items()}
+        return os.environ | own
+
+    def run(self, *arguments, code=0):
+        done = subprocess.run([SCREENING, *map(str, arguments)], env=self.environment, capture_output=True, text=True)
+        assert "Traceback" not in done.stderr
+        assert done.returncode == code, done.stderr
+        return done
+
+    def start(self, command):
+        log, port = self.folder / f"{command}-{len(self.services)}.log", None if command == "worker" else self.port
+        self.services.append(Process([SCREENING, command], log, port, env=self.environment))
+        return self.services[-1]
+
+    def storescu(self, *arguments, called="SCREENING"):
+        command = [tool("storescu"), "-aec", called, "127.0.0.1", str(self.port), *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TCP_NODELAY": "1"})
+
+    def status(self):
+        return json.loads(self.run("status", "--json").stdout)
+
+    def settled(self, received, seconds=300):
+        def counts():
+            status = self.status()
+            return status if (status["received"], status["pending"]) == (received, 0) else time.sleep(1)
+
+        return wait_until(counts, f"{received} films to be screened", seconds)
+
+    def worklist(self, *options):
+        return json.loads(self.run("worklist", "--format", "json", *options).stdout)
+
+    def scan(self, *arguments):
+        return [json.loads(line) for line in self.run("scan", "--json", *arguments).stdout.splitlines()]
+
+    def close(self):
+        for service in self.services:
+            service.stop()
