@@ -1,0 +1,1 @@
+"""The ILO classification and GBZ 70-2015, as plain types and functions."""
