@@ -1,0 +1,12 @@
+"""Pixel spacing."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """The size of one stored pixel, and where that knowledge came from."""
+
+    x_mm: float
+    y_mm: float
+    origin: str
