@@ -1,0 +1,1 @@
+"""Screening as a pure function from radiographs to findings."""

@@ -1,0 +1,67 @@
+"""A model version: the three networks' files, named by their content. Loads no network, and so starts quickly."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from screening.errors import ScreeningError
+
+SHIPPED = Path(__file__).parents[1] / "weights"
+FORMAT = 1
+PREPROCESSING = 1
+"""Part of every version's name. Raise it when the same weights would give a film other findings."""
+
+
+class Part(StrEnum):
+    """The three networks."""
+
+    TRIAGE = "triage"
+    LUNGS = "lungs"
+    OPACITIES = "opacities"
+
+    @property
+    def file_name(self) -> str:
+        return f"{self}.safetensors"
+
+
+def read_about(path: Path) -> dict[str, Any]:
+    """A weights file's format, date, thresholds and training record."""
+    try:
+        with safe_open(path, "np") as file:
+            about: dict[str, Any] = json.loads(file.metadata()["screening"])
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise ScreeningError(f"cannot load trained weights from {path}: {error}") from error
+    if about["format"] > FORMAT:
+        raise ScreeningError(f"{path} was made by a later release: upgrade screening to use it")
+    return about
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A folder with one weights file for each part."""
+
+    folder: Path
+
+    def file(self, part: Part) -> Path:
+        """Where a part's weights are."""
+        return self.folder / part.file_name
+
+    @property
+    def version(self) -> str:
+        """What results record: the files' name, and the revision of the code around them after the first."""
+        return self.name if PREPROCESSING == 1 else f"{self.name}.{PREPROCESSING}"
+
+    @cached_property
+    def name(self) -> str:
+        """The month of the newest part, and a hash of all their weights and thresholds."""
+        month = max(read_about(self.file(part))["made"] for part in Part)[:7].replace("-", ".")
+        digest = hashlib.sha256()
+        for part in Part:
+            digest.update(self.file(part).read_bytes())
+        return f"{month}-{digest.hexdigest()[:6]}"

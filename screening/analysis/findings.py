@@ -1,0 +1,80 @@
+"""What screening says of a film. Free of heavy imports, so that any layer can use it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from screening.imaging.spacing import Spacing
+from screening.standards.gbz70 import Stage
+from screening.standards.reading import LargeOpacity, Profusion, Shape, Zone
+
+CLASSES = ("covid19", "normal", "pneumonia", "tuberculosis")
+
+
+class Status(StrEnum):
+    """Every image ends as one of the last three."""
+
+    PENDING = "pending"
+    SCREENED = "screened"
+    NOT_ASSESSED = "not_assessed"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Triage:
+    """`probabilities` choose among the four classes. `abnormal` also covers findings outside them."""
+
+    label: str
+    abnormal: float
+    flagged: bool
+    urgent: bool
+    probabilities: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class ZoneFindings:
+    """`k` is the share of the zone that boxes cover, for the three small size classes and the large (Eq. 5)."""
+
+    profusion: Profusion
+    spread: float
+    count: int
+    k: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Pneumoconiosis:
+    """`score` ranks films, and is no probability. `stage` is None where the film cannot support one."""
+
+    score: float
+    flagged: bool
+    stage: Stage | None
+    rule: str | None
+    profusion: Profusion
+    shape: str | None
+    large_opacity: str | None
+    large_opacities: tuple[LargeOpacity, ...]
+    zones: Mapping[Zone, ZoneFindings]
+
+
+@dataclass(frozen=True)
+class Opacity:
+    """A box by its centre, from the top-left corner of the upright film. `shape` is None for a large opacity."""
+
+    x_mm: float
+    y_mm: float
+    width_mm: float
+    height_mm: float
+    shape: Shape | None
+    zone: Zone
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`reason` says why a film was not screened, or got no stage. `corrections` say how it was put right."""
+
+    status: Status
+    reason: str | None = None
+    spacing: Spacing | None = None
+    triage: Triage | None = None
+    pneumoconiosis: Pneumoconiosis | None = None
+    corrections: tuple[str, ...] = ()

@@ -1,0 +1,108 @@
+"""From the detector's output to zone grades, the ILO classification and a suggested GBZ stage."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from screening.analysis.findings import Opacity, Pneumoconiosis, ZoneFindings
+from screening.analysis.lungs import Chest
+from screening.analysis.opacities import LungField
+from screening.analysis.zones import ZONES
+from screening.imaging.radiograph import Array
+from screening.standards import gbz70, ilo
+from screening.standards.reading import LargeOpacity, Profusion, Reading, Zone, ZoneGrade
+
+COARSEST_MM = 0.5
+ADULT_YEARS = 16
+_NARROWEST_ADULT_MM = 190
+FIRST_POSITIVE_LEVEL = Profusion.P1_0.rank - Profusion.P0_0.rank - 0.5
+"""A level counts subcategories above 0/0. This one is the first that rounds to 1/0."""
+
+
+def cell_levels(field: LungField, profusion_map: Array) -> dict[Zone, Array]:
+    """The profusion head's levels in each zone that was found."""
+    step = len(field.zones) // profusion_map.shape[1]
+    zones = field.zones[step // 2 :: step, step // 2 :: step]
+    cells = {zone: profusion_map[0][zones == number] for number, zone in ZONES.items()}
+    return {zone: levels for zone, levels in cells.items() if levels.size}
+
+
+def zone_level(levels: Array) -> float:
+    """The mean of the worse half, as a reader grades the affected part of a zone."""
+    return float(np.sort(levels)[len(levels) // 2 :].mean())
+
+
+def assess(
+    chest: Chest, field: LungField, profusion_map: Array, opacities: Sequence[Opacity], thresholds: Mapping[str, float]
+) -> tuple[Pneumoconiosis, str | None]:
+    """The findings, and the reason if they have no stage."""
+    cells = cell_levels(field, profusion_map - thresholds["profusion_offset"])
+    grades = {zone: _grade(levels) for zone, levels in cells.items()}
+    large = tuple(
+        LargeOpacity(o.zone, max(o.width_mm, o.height_mm), min(o.width_mm, o.height_mm))
+        for o in opacities
+        if o.shape is None
+    )
+    reading = Reading(grades, large)
+    verdict = gbz70.stage(reading)
+    obstacle = _obstacle(chest, reading, verdict)
+    seen = [zone for zone, grade in grades.items() if grade.profusion.rank > Profusion.P0_0.rank]
+    findings = Pneumoconiosis(
+        score=_score([zone_level(levels) for levels in cells.values()], len(large)),
+        flagged=ilo.needs_referral(reading),
+        stage=None if obstacle else verdict.stage,
+        rule=None if obstacle else verdict.rule,
+        profusion=ilo.profusion(reading),
+        shape=ilo.shape(o.shape for o in opacities if o.shape and o.zone in seen),
+        large_opacity=ilo.large_opacity_category(reading, field.area_mm2(Zone.RU)),
+        large_opacities=large,
+        zones={
+            zone: _zone_findings(grade, [o for o in opacities if o.zone == zone], field.area_mm2(zone))
+            for zone, grade in grades.items()
+        },
+    )
+    return findings, obstacle and f"no stage: {obstacle}"
+
+
+def _grade(levels: Array) -> ZoneGrade:
+    """0/- says that a lung is exceptionally clear, which the model never claims."""
+    profusion = Profusion.from_rank(Profusion.P0_0.rank + max(zone_level(levels), 0))
+    return ZoneGrade(profusion, round(float(np.mean(levels >= 1)), 2))
+
+
+def _score(levels: Sequence[float], large_opacities: int) -> float:
+    """Rises with the three worst zones and with large opacities; 0.5 where three zones just reach 1/0."""
+    burden = sum(sorted(levels)[-3:]) / 3 + 2 * min(large_opacities, 2) - FIRST_POSITIVE_LEVEL
+    return round(float(1 / (1 + np.exp(-0.8 * burden))), 4)
+
+
+def _zone_findings(grade: ZoneGrade, opacities: Sequence[Opacity], area_mm2: float) -> ZoneFindings:
+    covered = [0.0] * 4
+    for opacity in opacities:
+        covered[opacity.shape.size_class if opacity.shape else 3] += opacity.width_mm * opacity.height_mm
+    count = sum(opacity.shape is not None for opacity in opacities)
+    return ZoneFindings(grade.profusion, grade.spread, count, tuple(round(min(a / area_mm2, 1), 4) for a in covered))
+
+
+def _obstacle(chest: Chest, reading: Reading, verdict: gbz70.Verdict) -> str | None:
+    """Why this film supports no stage. A weak film can show disease, but cannot clear a worker of it."""
+    if _is_child(chest):
+        return "the patient is a child"
+    both_lungs = len({opacity.zone.side for opacity in reading.large_opacities}) == 2
+    if reading.large_opacities and not (both_lungs or ilo.profusion(reading).category >= 1):
+        return "a large opacity in one lung, with no small opacities around it"
+    if verdict != gbz70.NO_STAGE:
+        return None
+    if len(reading.zones) < len(Zone):
+        return "part of the lungs could not be found"
+    if chest.film.view == "AP":
+        return "an AP view cannot exclude small opacities"
+    if (pixel_mm := max(chest.spacing.x_mm, chest.spacing.y_mm)) > COARSEST_MM:
+        return f"pixels of {pixel_mm:.2f} mm are too coarse to exclude small opacities ({COARSEST_MM} mm at most)"
+    return None
+
+
+def _is_child(chest: Chest) -> bool:
+    if chest.film.age_years is not None:
+        return chest.film.age_years < ADULT_YEARS
+    return chest.box.width * chest.extent_mm[0] < _NARROWEST_ADULT_MM

@@ -1,0 +1,57 @@
+"""One network's file: safetensors, with large layers as per-channel int8 and its settings beside them."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from screening.analysis.bundle import FORMAT, read_about
+
+_LARGE_LAYER = 30_000
+_SCALE = ".int8_scale"
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A network's tensors, the options it was built with, the thresholds fitted to it, and its training record."""
+
+    tensors: dict[str, Tensor]
+    options: dict[str, Any]
+    thresholds: dict[str, float] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
+
+
+def save_weights(path: Path, weights: Weights) -> None:
+    """Loading the file and saving it again changes no value."""
+    stored = {}
+    for name, original in weights.tensors.items():
+        tensor = original.detach().cpu().contiguous()
+        if tensor.dim() > 1 and tensor.numel() >= _LARGE_LAYER:
+            scale = tensor.abs().amax(tuple(range(1, tensor.dim())), keepdim=True).clamp(min=1e-12) / 127
+            stored[name + _SCALE] = scale
+            tensor = (tensor / scale).round().to(torch.int8)
+        stored[name] = tensor
+    about = {
+        "format": FORMAT,
+        "made": datetime.now(UTC).date().isoformat(),
+        "options": weights.options,
+        "thresholds": weights.thresholds,
+        "training": weights.training,
+    }
+    save_file(stored, path, {"screening": json.dumps(about)})
+
+
+def load_weights(path: Path) -> Weights:
+    """The tensors come back as float32."""
+    about, stored = read_about(path), load_file(path)
+    tensors = {
+        name: tensor * stored[name + _SCALE] if name + _SCALE in stored else tensor
+        for name, tensor in stored.items()
+        if not name.endswith(_SCALE)
+    }
+    return Weights(tensors, about.get("options", {}), about["thresholds"], about["training"])

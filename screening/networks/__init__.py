@@ -1,0 +1,1 @@
+"""The neural networks, as plain `nn.Module`s."""

@@ -1,0 +1,53 @@
+"""AMFNet (Zhou et al., Scientific Reports 2025, doi:10.1038/s41598-025-13479-1)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from screening.networks.layers import conv_bn_relu
+from screening.networks.mfnet import MFNet
+from screening.networks.resnet import Bottleneck, ResNet
+
+OUTPUTS = 5
+"""The paper's four classes, then 'some other finding'."""
+FUSED = 256
+
+
+class AdaptiveFusion(nn.Module):
+    """Fig. 10: two branches joined by concatenation and by addition, under softmax-normalised learned weights."""
+
+    def __init__(self, first: int, second: int) -> None:
+        super().__init__()
+        self.first = conv_bn_relu(first, FUSED, 1)
+        self.second = conv_bn_relu(second, FUSED, 1)
+        self.joined = conv_bn_relu(2 * FUSED, FUSED, 1)
+        self.weights = nn.Parameter(torch.zeros(2))
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        first, second = self.first(first), self.second(second)
+        w1, w2 = self.weights.softmax(0)
+        out: Tensor = w1 * self.joined(torch.cat([first, second], 1)) + w2 * (first + second)
+        return out
+
+
+class AMFNet(nn.Module):
+    """Fig. 6: MFNet and ResNet-50, fused. Returns the logits, and the 7x7 maps whose means they are.
+
+    One branch alone serves for the paper's comparisons. `whole_film` tells the caller to give it the film uncropped.
+    """
+
+    def __init__(self, branches: str = "both", whole_film: bool = False) -> None:
+        super().__init__()
+        self.whole_film = whole_film
+        self.mfnet = MFNet() if branches != "resnet" else None
+        self.resnet = ResNet(Bottleneck, (3, 4, 6, 3)) if branches != "mfnet" else None
+        widths = ([self.mfnet.width] if self.mfnet else []) + (self.resnet.widths[-1:] if self.resnet else [])
+        self.fusion = AdaptiveFusion(*widths) if branches == "both" else nn.Identity()
+        # The paper's linear layer, applied before the pooling: the same logits, and a heat map at no cost.
+        self.classifier = nn.Conv2d(FUSED if branches == "both" else widths[0], OUTPUTS, 1)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        features = [functional.avg_pool2d(self.mfnet(x), 2, ceil_mode=True)] if self.mfnet else []
+        features += self.resnet(x)[-1:] if self.resnet else []
+        maps = self.classifier(self.fusion(*features))
+        return maps.float().mean((2, 3)), maps

@@ -1,0 +1,45 @@
+"""The multi-scale feature mapping detector (doi:10.1007/s44196-021-00046-5), with a head for profusion."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from screening.networks.layers import conv_bn_relu
+
+STRIDES = (4, 8, 16, 64)
+"""Maps of 256, 128, 64 and 16 on the paper's 1024 px."""
+ASPECT_RATIOS = (1.0, 1 / 2, 1 / 3, 2.0, 3.0)
+KINDS = 3
+"""Background, rounded, irregular. Four box offsets follow them."""
+PROFUSION_STRIDE = 16
+_LAYERS = ((16, 5, 2), (32, 3, 2), (32, 3, 1), (32, 3, 1), (48, 3, 2), (96, 3, 2), (96, 5, 2), (128, 5, 2))
+_TAPS = (3, 4, 5, 7)
+
+
+class OpacityDetector(nn.Module):
+    """Section 3.1: eight layers and four 1x1 heads. Returns each head's map, then the map of profusion."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = [1, *(width for width, _, _ in _LAYERS)]
+        self.layers = nn.ModuleList(conv_bn_relu(widths[i], *layer) for i, layer in enumerate(_LAYERS))
+        self.heads = nn.ModuleList(nn.Conv2d(widths[tap + 1], len(ASPECT_RATIOS) * (KINDS + 4), 1) for tap in _TAPS)
+        for head in self.heads:
+            # Nearly every anchor is background, and starting from that keeps the first steps stable.
+            head.get_parameter("bias").data[:: KINDS + 4] = 5.0
+        # Overlapping opacities cannot be counted, so profusion is read from the texture of the same features.
+        self.profusion = nn.Sequential(
+            conv_bn_relu(widths[5] + widths[6] + widths[7], 64, 1),
+            nn.AvgPool2d(5, 1, 2, count_include_pad=False),
+            conv_bn_relu(64, 32, 1),
+            nn.Conv2d(32, 1, 1),
+        )
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        maps = []
+        for layer in self.layers:
+            x = layer(x)
+            maps.append(x)
+        texture = [functional.avg_pool2d(maps[4], 2), maps[5], functional.interpolate(maps[6], scale_factor=2.0)]
+        boxes = (head(maps[tap]) for head, tap in zip(self.heads, _TAPS, strict=True))
+        return (*boxes, self.profusion(torch.cat(texture, 1)))
