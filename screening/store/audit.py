@@ -1,0 +1,70 @@
+"""The audit log: who did what and when. Each row's hash covers the row before, so an edit or a gap shows."""
+
+import getpass
+import hashlib
+import json
+import os
+import socket
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, insert, select
+
+from screening.errors import ScreeningError
+from screening.store.database import Database
+from screening.store.tables import audit_log, now
+
+_PAGE = 5000
+
+
+def local_user() -> str:
+    """The actor for whatever a command does."""
+    try:
+        name = getpass.getuser()
+    except (KeyError, OSError):
+        name = f"uid {os.getuid()}"
+    return f"{name}@{socket.gethostname()}"
+
+
+def record(connection: Connection, actor: str, action: str, **detail: Any) -> None:
+    """Appends a row, inside the `Database.writing` transaction that makes the change. No names or patient IDs."""
+    last = connection.execute(select(audit_log.c.id, audit_log.c.hash).order_by(audit_log.c.id.desc()).limit(1)).first()
+    number, previous = last or (0, "")
+    row = {"id": number + 1, "at": now(), "actor": actor, "action": action, "detail": json.dumps(detail, default=str)}
+    connection.execute(insert(audit_log), {**row, "hash": _hash(previous, row)})
+
+
+def entries(database: Database, since: datetime | None = None) -> Iterator[dict[str, Any]]:
+    """The rows in order. They are fetched by the page, so that no transaction waits on the caller."""
+    query = select(audit_log).order_by(audit_log.c.id).limit(_PAGE)
+    if since:
+        query = query.where(audit_log.c.at >= since)
+    page = query
+    while True:
+        with database.transaction() as connection:
+            rows = [dict(row) for row in connection.execute(page).mappings()]
+        if not rows:
+            return
+        yield from rows
+        page = query.where(audit_log.c.id > rows[-1]["id"])
+
+
+def verify(database: Database, earlier_head: str | None = None) -> tuple[int, str]:
+    """The number of rows and the last hash. A head hash noted earlier also shows whether the tail was cut off."""
+    count, head, seen = 0, "", earlier_head is None
+    for count, row in enumerate(entries(database), start=1):
+        if row["id"] != count:
+            raise ScreeningError(f"audit row {count} was removed")
+        if row["hash"] != _hash(head, row):
+            raise ScreeningError(f"audit row {count} was edited")
+        head = row["hash"]
+        seen = seen or head == earlier_head
+    if not seen:
+        raise ScreeningError(f"no audit row has that hash: the log was rewritten, or cut after row {count}")
+    return count, head
+
+
+def _hash(previous: str, row: dict[str, Any]) -> str:
+    fields = [previous, row["id"], row["at"].isoformat(), row["actor"], row["action"], row["detail"]]
+    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()

@@ -1,0 +1,70 @@
+"""How things stand: the figures behind `screening status`."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import func, select
+
+from screening.analysis.findings import Status
+from screening.analysis.priority import Priority, Rank
+from screening.store.database import Database
+from screening.store.jobs import IS_OPEN, Lane
+from screening.store.tables import images, jobs, now, results, studies
+
+_STALL_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Counts:
+    """An image with a job waiting or running is `pending` and nothing else, so the four states sum to `received`."""
+
+    received: int
+    pending: int
+    screened: int
+    not_assessed: int
+    failed: int
+    reprocessing: int
+    other_objects: int
+    studies: dict[Priority, int]
+    oldest_pending_seconds: float | None
+    last_received_seconds: float | None
+    last_result_seconds: float | None
+
+    def stall(self) -> str | None:
+        """Says so if films are waiting and no worker is at them. A long queue that moves is no stall."""
+        idle = min(
+            self.oldest_pending_seconds or 0, math.inf if self.last_result_seconds is None else self.last_result_seconds
+        )
+        return f"films are waiting, and none has been screened for {idle:.0f} s" if idle > _STALL_SECONDS else None
+
+
+def read_counts(database: Database) -> Counts:
+    """All from one moment."""
+    with database.snapshot() as connection:
+        states = dict(connection.execute(select(images.c.status, func.count()).group_by(images.c.status)).all())
+        open_jobs = select(images.c.status, func.count()).join(jobs).where(IS_OPEN).group_by(images.c.status)
+        waiting = dict(connection.execute(open_jobs).all())
+        ranks = connection.execute(select(studies.c.rank, func.count()).group_by(studies.c.rank)).all()
+        others = connection.scalar(select(func.count()).where(~images.c.is_radiograph))
+        oldest = connection.scalar(select(func.min(jobs.c.queued_at)).where(IS_OPEN, jobs.c.lane < Lane.REPROCESS))
+        newest = connection.scalar(select(func.max(images.c.received_at)))
+        screened = connection.scalar(select(results.c.created_at).order_by(results.c.id.desc()).limit(1))
+    settled = {status: states.get(status, 0) - waiting.get(status, 0) for status in Status}
+    return Counts(
+        received=sum(states.values()),
+        pending=sum(waiting.values()),
+        screened=settled[Status.SCREENED],
+        not_assessed=settled[Status.NOT_ASSESSED],
+        failed=settled[Status.FAILED],
+        reprocessing=sum(waiting.values()) - waiting.get(Status.PENDING, 0),
+        other_objects=others or 0,
+        studies={p: sum(count for rank, count in ranks if rank and Rank(rank).priority == p) for p in Priority},
+        oldest_pending_seconds=_age(oldest),
+        last_received_seconds=_age(newest),
+        last_result_seconds=_age(screened),
+    )
+
+
+def _age(instant: datetime | None) -> float | None:
+    return None if instant is None else round((now() - instant).total_seconds(), 1)

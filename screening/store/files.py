@@ -1,0 +1,98 @@
+"""The image store: files named by a hash of their content, never by anything that a sender chose."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from screening.errors import RefusedError
+from screening.settings import Settings
+
+Bytes = bytes | memoryview
+_ABANDONED_SECONDS = 600
+
+
+def flush_to_disk(path: Path) -> None:
+    """Makes a file's content, or a folder's entries, survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class FileStore:
+    """Images and their overlays, under the data folder."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.home, self.minimum_free_mb = settings.home, settings.minimum_free_mb
+        self.spool = self.home / "images" / "spool"
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.spool.mkdir(mode=0o700, parents=True, exist_ok=True)
+        flush_to_disk(self.home)
+        self._durable_folders: set[Path] = set()
+
+    def image(self, digest: str) -> Path:
+        """Where an image is kept."""
+        return self.home / "images" / digest[:2] / digest
+
+    def overlay(self, digest: str, models: str) -> Path:
+        """Where the picture of an image's findings under a model version is kept."""
+        return self.home / "overlays" / digest[:2] / f"{digest}.{models}.jpg"
+
+    def free_mb(self) -> int:
+        """The space left on the store's disk."""
+        return shutil.disk_usage(self.spool).free // 2**20
+
+    def lack_of_space(self) -> str | None:
+        """Says so if the reserve is reached. It leaves the database room for the results of what is already here."""
+        full = self.free_mb() < self.minimum_free_mb
+        return f"the image store has less than {self.minimum_free_mb} MB free" if full else None
+
+    def keep(self, digest: str, pieces: Iterable[Bytes]) -> None:
+        """On return the image is whole on the disk, under its name."""
+        path = self.image(digest)
+        try:
+            if problem := self.lack_of_space():
+                raise RefusedError(problem)
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            if path.parent not in self._durable_folders:
+                flush_to_disk(path.parent.parent)
+                self._durable_folders.add(path.parent)
+            self._write(path, pieces)
+            flush_to_disk(path.parent)
+        except OSError as error:
+            raise RefusedError(f"the image store cannot be written: {error.strerror}") from error
+
+    def keep_overlay(self, digest: str, models: str, jpeg: bytes) -> None:
+        """An overlay can be drawn again by reprocessing, so it is not worth a wait for the disk."""
+        path = self.overlay(digest, models)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.write_bytes(jpeg)
+
+    def delete(self, digest: str) -> None:
+        """Deletes an image and its overlays."""
+        pattern = self.overlay(digest, "*")
+        for path in (*pattern.parent.glob(pattern.name), self.image(digest)):
+            path.unlink(missing_ok=True)
+
+    def sweep_spool(self) -> None:
+        """Deletes the half-written files of a process that was killed. None of them was acknowledged."""
+        for path in self.spool.iterdir():
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                    path.unlink()
+
+    def _write(self, path: Path, pieces: Iterable[Bytes]) -> None:
+        descriptor, draft = tempfile.mkstemp(dir=self.spool)
+        try:
+            with open(descriptor, "wb") as file:
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(descriptor)
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)

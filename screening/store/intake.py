@@ -1,0 +1,193 @@
+"""The one way in, for the listener and for `ingest`: keep the file, then commit its rows and its job."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.charset import python_encoding
+from sqlalchemy import Connection, exists, insert, select, update
+
+from screening.analysis.findings import Status
+from screening.errors import DatabaseUnavailableError, RefusedError, ScreeningError, UnreadableError, UnsuitableError
+from screening.imaging import header
+from screening.imaging.disk import is_picture, read_file
+from screening.settings import Settings
+from screening.store import audit, jobs, studies, tables
+from screening.store.database import Database
+from screening.store.files import Bytes, FileStore
+
+_FILM_NAME = re.compile(r"|\.(dcm|dic|dicom|ima|png|jpe?g|\d+)", re.IGNORECASE)
+_HEADER_BYTES = 2**18
+
+
+class Outcome(StrEnum):
+    """Either way, the object is safe."""
+
+    STORED = "stored"
+    DUPLICATE = "duplicate"
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A file in two pieces, so that a received data set need not be copied to join its file meta information."""
+
+    meta: Bytes
+    body: Bytes
+
+    @classmethod
+    def of_file(cls, content: bytes) -> "Arrival":
+        """Splits a DICOM file after its meta information. Any other file is all body."""
+        end = 0
+        with suppress(Exception):
+            end = header.split_meta(content)[1]
+        # Damaged meta information can swallow the whole file, and all such files would then count as one.
+        end = end if end < min(len(content), _HEADER_BYTES) else 0
+        return cls(content[:end], memoryview(content)[end:])
+
+    def header(self) -> Dataset:
+        """Empty if there is none. The whole object is looked at only if its pixels do not begin early."""
+        start = bytes(self.body[:_HEADER_BYTES])
+        for body in ([start] if b"\xe0\x7f\x10\0" in start else []) + [self.body]:
+            with suppress(UnreadableError):
+                dataset = header.read_dataset(b"".join((self.meta, body)), pixels=False)
+                if "Rows" in dataset or body is self.body:
+                    return dataset
+        unknown = Dataset()
+        unknown.file_meta = FileMetaDataset()
+        return unknown
+
+
+@dataclass(frozen=True)
+class Source:
+    """Who brought an object, for the audit log; where from, for the worklist; and how to treat it."""
+
+    actor: str
+    origin: str
+    lane: jobs.Lane
+    ae_title: str = "*"
+
+
+class Intake:
+    """Safe to call from several threads and processes."""
+
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self.database, self.files, self.refusals = database, FileStore(settings), 0
+        self._character_sets = settings.character_sets
+        for name in self._character_sets.values():
+            if not set(name.split("\\")) <= python_encoding.keys():
+                raise ScreeningError(f"bad setting character_sets: {name!r} is no DICOM term, such as GB18030")
+
+    def accept(self, arrival: Arrival, source: Source) -> Outcome:
+        """Raises `RefusedError` if the object cannot be kept. One that cannot be read is kept, and fails later."""
+        dataset = self._header(arrival, source)
+        # Meta information differs with the route that a film took, so it does not count, but for the syntax.
+        digest = hashlib.sha256(header.text(dataset.file_meta, "TransferSyntaxUID").encode())
+        digest.update(arrival.body)
+        try:
+            self.files.keep(digest.hexdigest(), (arrival.meta, arrival.body))
+            with self.database.writing() as connection:
+                return _register(connection, dataset, digest.hexdigest(), len(arrival.meta) + len(arrival.body), source)
+        except DatabaseUnavailableError as error:
+            raise RefusedError(str(error)) from error
+
+    def recover(self, digest: str) -> bool:
+        """Gives a stored file its rows, unless the process that stored it has done so by now."""
+        content, source = self.files.image(digest).read_bytes(), Source("recovery", "recovered", jobs.Lane.BACKFILL)
+        dataset = self._header(Arrival.of_file(content), source)
+        with self.database.writing() as connection:
+            return _register(connection, dataset, digest, len(content), source) == Outcome.STORED
+
+    def _header(self, arrival: Arrival, source: Source) -> Dataset:
+        dataset = arrival.header()
+        if character_set := self._character_sets.get(source.ae_title, self._character_sets.get("*")):
+            header.read_text_as(dataset, character_set)
+        return dataset
+
+    def accept_file(self, path: Path) -> Outcome:
+        """Raises `UnsuitableError` for what else a disk may hold, such as a viewer or an index.
+
+        A file that is named like a film but cannot be parsed may be a destroyed one. It is kept, so that it shows
+        on the worklist as failed.
+        """
+        actor = audit.local_user()
+        try:
+            content = read_file(path)
+            if not (is_picture(content) or header.is_dicom(content) or _FILM_NAME.fullmatch(path.suffix)):
+                raise UnsuitableError(header.UNKNOWN_FORMAT)
+            if uid.MediaStorageDirectoryStorage.encode() in content[:256]:
+                raise UnsuitableError("a DICOMDIR index: the films beside it are taken in by themselves")
+            return self.accept(Arrival.of_file(content), Source(actor, path.name, jobs.Lane.BACKFILL))
+        except (UnreadableError, RefusedError) as error:
+            self.note_refusal(actor, str(error))
+            raise
+
+    def note_refusal(self, actor: str, reason: str) -> None:
+        """Audits a refusal, unless the database is what failed."""
+        self.refusals += 1
+        with suppress(DatabaseUnavailableError), self.database.writing() as connection:
+            audit.record(connection, actor, "refused", reason=reason)
+
+
+def _register(connection: Connection, dataset: Dataset, digest: str, size: int, source: Source) -> Outcome:
+    images = tables.images
+    if known := connection.scalar(select(images.c.id).where(images.c.digest == digest)):
+        connection.execute(update(images).where(images.c.id == known).values(deleted_at=None))
+        audit.record(connection, source.actor, "received_again", image=known)
+        return Outcome.DUPLICATE
+    instance_uid, study_id = header.text(dataset, "SOPInstanceUID"), _study(connection, dataset, digest)
+    reused_uid = bool(instance_uid) and connection.scalar(
+        select(exists().where(images.c.sop_instance_uid == instance_uid))
+    )
+    row = {
+        "study_id": study_id,
+        "digest": digest,
+        "sop_instance_uid": instance_uid,
+        "sop_class_uid": header.text(dataset, "SOPClassUID"),
+        "series_instance_uid": header.text(dataset, "SeriesInstanceUID"),
+        "device": _joined(dataset, ("Manufacturer", "ManufacturerModelName", "StationName")),
+        "is_radiograph": header.other_kind(dataset) is None,
+        "origin": header.clean(source.origin),
+        "size_bytes": size,
+        "received_at": tables.now(),
+        "status": Status.PENDING,
+    }
+    image_id = connection.execute(insert(images).returning(images.c.id), row).scalar_one()
+    jobs.enqueue(connection, image_id, source.lane)
+    studies.refresh(connection, study_id)
+    audit.record(
+        connection, source.actor, "received_same_uid" if reused_uid else "received", image=image_id, digest=digest
+    )
+    return Outcome.STORED
+
+
+def _study(connection: Connection, dataset: Dataset, digest: str) -> int:
+    """Two patients never share a study, even if a device gives them one UID. Without a UID, an image stands alone."""
+    keywords = {
+        "study_instance_uid": "StudyInstanceUID",
+        "patient_id": "PatientID",
+        "issuer": "IssuerOfPatientID",
+        "patient_name": "PatientName",
+        "birth_date_text": "PatientBirthDate",
+        "sex": "PatientSex",
+        "accession_number": "AccessionNumber",
+        "study_date_text": "StudyDate",
+    }
+    row = {column: header.text(dataset, keyword) for column, keyword in keywords.items()}
+    identity = [row["study_instance_uid"] or digest, row["patient_id"] or ["name", row["patient_name"]], row["issuer"]]
+    key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
+    known: int | None = connection.scalar(select(tables.studies.c.id).where(tables.studies.c.key == key))
+    if known:
+        return known
+    derived = {"study_date": header.parse_date(row["study_date_text"]), "status": Status.PENDING, "reason": ""}
+    new = insert(tables.studies).returning(tables.studies.c.id)
+    return int(connection.execute(new, {**row, **derived, "key": key, "received_at": tables.now()}).scalar_one())
+
+
+def _joined(dataset: Dataset, keywords: Sequence[str]) -> str:
+    return " ".join(filter(None, (header.text(dataset, keyword) for keyword in keywords)))

@@ -1,0 +1,128 @@
+"""Queues stored films again, and finds out what that changed."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Select, and_, exists, func, insert, literal, null, or_, select, true, update
+
+from screening.analysis.findings import Status
+from screening.analysis.priority import Priority, Rank
+from screening.store import audit
+from screening.store.database import Database
+from screening.store.jobs import IS_OPEN, Lane, new_job
+from screening.store.tables import images, jobs, results, studies
+
+_CHUNK = 5000
+"""Image ids in one transaction. Live films wait for no more than that."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Films by the time that they were received: from `since`, and before `until`."""
+
+    since: datetime | None
+    until: datetime | None
+    force: bool = False
+    failed_only: bool = False
+
+    def received(self) -> ColumnElement[bool]:
+        """The condition on `images`."""
+        return and_(
+            images.c.is_radiograph,
+            images.c.received_at >= self.since if self.since else true(),
+            images.c.received_at < self.until if self.until else true(),
+        )
+
+    def own_jobs(self) -> ColumnElement[bool]:
+        """The condition on `jobs`."""
+        return and_(jobs.c.lane == Lane.REPROCESS, exists().where(images.c.id == jobs.c.image_id, self.received()))
+
+
+@dataclass(frozen=True)
+class Change:
+    """A study whose priority changed."""
+
+    study_instance_uid: str
+    patient_id: str
+    patient_name: str
+    before: Priority
+    after: Priority
+    reason: str
+
+
+def _due(selection: Selection, version: str) -> Select[int]:
+    """The films that need a job. A film that an interrupted run has done is not done again, even with `force`."""
+    interrupted = exists().where(jobs.c.image_id == images.c.id, jobs.c.unreported_rank.is_not(None))
+    again = selection.force or selection.failed_only
+    return (
+        select(images.c.id)
+        .join(results, results.c.id == images.c.result_id)
+        .where(
+            selection.received(),
+            images.c.deleted_at.is_(None),
+            ~exists().where(jobs.c.image_id == images.c.id, IS_OPEN),
+            or_(results.c.models != version, ~interrupted) if again else results.c.models != version,
+            images.c.status == Status.FAILED if selection.failed_only else true(),
+        )
+    )
+
+
+def count(database: Database, selection: Selection, version: str) -> tuple[int, int]:
+    """How many films would be queued, and how many were received in the period."""
+    with database.transaction() as connection:
+        due = connection.scalar(select(func.count()).select_from(_due(selection, version).subquery()))
+        return due or 0, connection.scalar(select(func.count()).select_from(images).where(selection.received())) or 0
+
+
+def queue(database: Database, selection: Selection, version: str, *, to_report: bool) -> int:
+    """Returns the number of new jobs. With `to_report`, each remembers its study's rank for `changes`."""
+    with database.transaction() as connection:
+        bounds = select(func.min(images.c.id), func.max(images.c.id)).where(selection.received())
+        first, last = connection.execute(bounds).one()
+    queued = 0
+    for start in range(first or 0, (last or -1) + 1, _CHUNK):
+        fixed = new_job(Lane.REPROCESS)
+        chunk = (
+            _due(selection, version)
+            .join(studies, studies.c.id == images.c.study_id)
+            .where(images.c.id.between(start, start + _CHUNK - 1))
+            .add_columns(studies.c.rank if to_report else null())
+            .add_columns(*(literal(value, jobs.c[name].type) for name, value in fixed.items()))
+            .order_by(images.c.id)
+        )
+        with database.writing() as connection:
+            add = insert(jobs).from_select(["image_id", "unreported_rank", *fixed], chunk)
+            if added := connection.execute(add.execution_options(preserve_rowcount=True)).rowcount:
+                audit.record(
+                    connection, audit.local_user(), "reprocess", films=added, models=version, **vars(selection)
+                )
+        queued += added
+    return queued
+
+
+def changes(database: Database, selection: Selection) -> list[Change]:
+    """The studies whose priority is not what it was when their jobs were queued, by this run or an interrupted one."""
+    query = (
+        select(studies, jobs.c.unreported_rank)
+        .join(images, images.c.study_id == studies.c.id)
+        .join(jobs, jobs.c.image_id == images.c.id)
+        .where(selection.received(), jobs.c.unreported_rank.is_not(None))
+        .order_by(studies.c.rank, studies.c.id, jobs.c.id)
+    )
+    seen, found = set(), []
+    with database.transaction() as connection:
+        for row in connection.execute(query):
+            before, after = Rank(row.unreported_rank).priority, Rank(row.rank).priority
+            if row.id not in seen and before != after:
+                found.append(
+                    Change(row.study_instance_uid, row.patient_id, row.patient_name, before, after, row.reason)
+                )
+            seen.add(row.id)
+    return found
+
+
+def mark_reported(database: Database, selection: Selection) -> None:
+    """Ends the run, once the user has seen its changes."""
+    with database.writing() as connection:
+        reported = update(jobs).where(jobs.c.unreported_rank.is_not(None), ~IS_OPEN, selection.own_jobs())
+        connection.execute(reported.values(unreported_rank=None))

@@ -1,0 +1,148 @@
+"""The database's tables. A change here needs a migration, and a new `REVISION`."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    TypeDecorator,
+    text,
+)
+
+REVISION = "0001"
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """An instant. SQLite keeps no time zone, so every value is converted to UTC first."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def now() -> datetime:
+    """The present instant."""
+    return datetime.now(UTC)
+
+
+Id = BigInteger().with_variant(Integer, "sqlite")
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+studies = Table(
+    "studies",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("key", Text, nullable=False, unique=True),
+    Column("study_instance_uid", Text, nullable=False),
+    Column("patient_id", Text, nullable=False),
+    Column("issuer", Text, nullable=False),
+    Column("patient_name", Text, nullable=False),
+    Column("birth_date_text", Text, nullable=False),
+    Column("sex", Text, nullable=False),
+    Column("accession_number", Text, nullable=False),
+    Column("study_date_text", Text, nullable=False),
+    Column("study_date", Date),
+    Column("received_at", UtcTime, nullable=False),
+    # The rest is derived from the study's images, by `studies.refresh`. With no radiograph, there is no rank.
+    Column("rank", SmallInteger),
+    Column("status", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("leading_image_id", Id),
+    Index(None, "rank", "received_at", "id"),
+)
+
+images = Table(
+    "images",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("study_id", ForeignKey("studies.id"), nullable=False, index=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("sop_instance_uid", Text, nullable=False, index=True),
+    Column("sop_class_uid", Text, nullable=False),
+    Column("series_instance_uid", Text, nullable=False),
+    Column("device", Text, nullable=False),
+    Column("is_radiograph", Boolean, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("size_bytes", BigInteger, nullable=False),
+    Column("received_at", UtcTime, nullable=False, index=True),
+    Column("deleted_at", UtcTime),
+    # These two follow the image's latest result.
+    Column("status", Text, nullable=False, index=True),
+    Column("result_id", Id),
+)
+
+_OPEN, _HELD = text("finished_at IS NULL"), text("finished_at IS NULL AND worker IS NOT NULL")
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("image_id", ForeignKey("images.id"), nullable=False, index=True),
+    Column("lane", SmallInteger, nullable=False),
+    Column("queued_at", UtcTime, nullable=False),
+    Column("not_before", UtcTime, nullable=False),
+    Column("attempts", SmallInteger, nullable=False),
+    Column("worker", Text),
+    Column("finished_at", UtcTime),
+    # The study's rank when `reprocess` queued the job, until that command has reported what changed.
+    Column("unreported_rank", SmallInteger),
+    Index("ix_jobs_open", "lane", "id", sqlite_where=_OPEN, postgresql_where=_OPEN),
+    Index("ix_jobs_held", "worker", sqlite_where=_HELD, postgresql_where=_HELD),
+)
+
+results = Table(
+    "results",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("job_id", ForeignKey("jobs.id"), nullable=False, unique=True),
+    Column("image_id", ForeignKey("images.id"), nullable=False, index=True),
+    Column("created_at", UtcTime, nullable=False),
+    Column("models", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("rank", SmallInteger, nullable=False),
+    Column("why", Text, nullable=False),
+    Column("findings", JSON, nullable=False),
+    Column("opacities", JSON, nullable=False),
+)
+
+activations = Table(
+    "activations",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("at", UtcTime, nullable=False),
+    Column("name", Text, nullable=False),
+)
+
+audit_log = Table(
+    "audit_log",
+    metadata,
+    Column("id", Id, primary_key=True, autoincrement=False),
+    Column("at", UtcTime, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    Column("hash", Text, nullable=False),
+)

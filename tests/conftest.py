@@ -1,0 +1,93 @@
+import os
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from screening.analysis.bundle import SHIPPED, Bundle
+from screening.analysis.screener import Screener
+from screening.settings import Settings
+from screening.store.database import Database
+from screening.store.intake import Intake
+from tests.servers import Postgres, Site, free_port, start_redis
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis.settings.load_profile("seeded")
+
+# No test may reach a real installation through the settings of whoever runs it.
+for name in [name for name in os.environ if name.startswith("SCREENING_") and not name.startswith("SCREENING_TEST_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def real_films():
+    folder = os.environ.get("SCREENING_TEST_FILMS")
+    if not folder:
+        pytest.skip("needs real films: set SCREENING_TEST_FILMS to a folder with films.csv (see CONTRIBUTING.md)")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def screener():
+    return Screener(Bundle(SHIPPED))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    server = start_redis(tmp_path)
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def settings(request, tmp_path):
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    return Settings(home=tmp_path / "home", database_url=url, port=free_port(), minimum_free_mb=10)
+
+
+@pytest.fixture
+def database(settings):
+    database = Database(settings)
+    database.upgrade()
+    yield database
+    database.engine.dispose()
+
+
+@pytest.fixture
+def intake(settings, database):
+    return Intake(settings, database)
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(tmp_path)
+    yield site
+    site.close()
+
+
+@pytest.fixture
+def site_settings():
+    return {}
+
+
+@pytest.fixture(params=["embedded", "postgresql and redis"])
+def any_site(request, tmp_path, site_settings):
+    """An installation of either size, with its daemon running."""
+    if request.param == "embedded":
+        site = Site(tmp_path, **site_settings)
+        site.start("serve")
+    else:
+        url, redis = request.getfixturevalue("postgres").new_database(), request.getfixturevalue("redis_server")
+        site = Site(tmp_path, database_url=url, broker_url=f"redis://127.0.0.1:{redis.port}/0", **site_settings)
+        site.run("db", "upgrade")
+        for command in ("listen", "worker", "worker"):
+            site.start(command)
+    yield site
+    site.close()

@@ -1,0 +1,82 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import text
+
+from migrations import configuration
+from screening.errors import DatabaseUnavailableError, ScreeningError
+from screening.store import audit, tables
+from screening.store.database import Database
+from tests.findings import finish, receive, screened
+
+
+def execute(database, statement):
+    with database.writing() as connection:
+        connection.execute(text(statement))
+
+
+def test_the_migrations_produce_the_schema(database):
+    with database.transaction() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+    assert database.revision() == tables.REVISION == ScriptDirectory.from_config(configuration()).get_current_head()
+
+
+def test_a_schema_from_a_later_release_is_refused(database):
+    execute(database, "UPDATE alembic_version SET version_num = '9999'")
+    for attempt in (database.check_schema, database.upgrade):
+        with pytest.raises(ScreeningError, match="later release"):
+            attempt()
+
+
+@pytest.mark.parametrize("table", ["results", "audit_log"])
+def test_results_and_the_audit_log_are_append_only(intake, database, table):
+    receive(intake)
+    finish(database, screened())
+    for statement in (f"UPDATE {table} SET id = id + 100", f"DELETE FROM {table}"):
+        with pytest.raises(DatabaseUnavailableError, match="append-only"):
+            execute(database, statement)
+
+
+def test_a_change_and_its_audit_row_stand_or_fall_together(intake, database):
+    execute(database, "ALTER TABLE audit_log RENAME TO elsewhere")
+    with pytest.raises(ScreeningError, match="audit_log"):
+        receive(intake)
+    with database.transaction() as connection:
+        assert connection.scalar(text("SELECT count(*) FROM images")) == 0
+
+
+def test_the_chain_holds_under_writers_that_share_no_lock(settings, database):
+    def write(number):
+        own = Database(settings)
+        for _ in range(10):
+            with own.writing() as connection:
+                audit.record(connection, f"writer {number}", "test")
+        own.engine.dispose()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(4)))
+    assert audit.verify(database)[0] == 40
+
+
+@pytest.mark.parametrize(
+    ("tampering", "message"),
+    [
+        ("UPDATE audit_log SET actor = 'someone' WHERE id = 2", "row 2 was edited"),
+        ("DELETE FROM audit_log WHERE id = 3", "row 3 was removed"),
+        ("DELETE FROM audit_log WHERE id > 2", "cut after row 2"),
+    ],
+)
+def test_verify_names_what_was_tampered_with(intake, database, tampering, message):
+    for _ in range(4):
+        receive(intake)
+    count, head = audit.verify(database)
+    receive(intake)
+    assert audit.verify(database, head)[0] == count + 1
+    for trigger in ("no_update", "no_delete") if database.embedded else ("append_only ON audit_log",):
+        execute(database, f"DROP TRIGGER audit_log_{trigger}")
+    execute(database, tampering)
+    with pytest.raises(ScreeningError, match=message):
+        audit.verify(database, head)
