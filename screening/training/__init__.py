@@ -1,0 +1,1 @@
+"""Data sets, the simulator, the training loop and evaluation."""

@@ -1,0 +1,187 @@
+"""The one training loop: seeded batches, weight averaging, validation, checkpoints and resumption."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+from torch.optim.swa_utils import AveragedModel
+from torch.utils.data import DataLoader, Dataset, default_collate
+
+from screening.analysis.runtime import Runner, best_device, has_bfloat16
+from screening.analysis.weights import Weights, load_weights, save_weights
+from screening.errors import ScreeningError
+from screening.progress import progress_bar
+
+Batch = dict[str, Tensor]
+Figures = dict[str, float]
+CHECKPOINT = "checkpoint.pt"
+_CHECKPOINT_EVERY = 50
+_VALIDATIONS = 6
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How long and how hard to train. A run resumes only under the schedule that it began with."""
+
+    steps: int
+    batch_size: int
+    learning_rate: float
+    seed: int
+
+
+class Task(ABC):
+    """What differs between the three networks' training."""
+
+    build: Callable[..., nn.Module]
+    options: Mapping[str, Any] = MappingProxyType({})
+    """For `build`. They are stored with the weights."""
+
+    def initialise(self, network: nn.Module) -> None:  # noqa: B027 - optional
+        """Loads pretrained weights, where the task has any."""
+
+    def prepare(self, network: nn.Module) -> None:
+        """Puts the network in training mode."""
+        network.train()
+
+    @abstractmethod
+    def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
+        """One augmented `image` with its targets. `progress` runs from 0 to 1 over the training."""
+
+    @abstractmethod
+    def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
+        """The batch's mean loss."""
+
+    @abstractmethod
+    def validate(self, runner: Runner) -> tuple[Figures, Figures]:
+        """Figures on the `val` split, among them a `score` to maximise; and thresholds fitted there."""
+
+
+class _Batches(Dataset[Batch]):
+    """A step's batch depends on the seed and the step alone, so a resumed run sees what an unbroken one would."""
+
+    def __init__(self, task: Task, schedule: Schedule) -> None:
+        self.task, self.schedule = task, schedule
+
+    def __getitem__(self, step: int) -> Batch:
+        rng = np.random.default_rng([self.schedule.seed, step])
+        samples = [self.task.sample(rng, step / self.schedule.steps) for _ in range(self.schedule.batch_size)]
+        batch: Batch = default_collate(samples)
+        return batch
+
+
+class _Run:
+    """Everything that a checkpoint holds."""
+
+    def __init__(self, task: Task, schedule: Schedule) -> None:
+        torch.manual_seed(schedule.seed)
+        self.schedule = schedule
+        self.network = task.build(**task.options).to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        decay = max(0.0, 1 - 12 / schedule.steps)
+        self.average = AveragedModel(
+            self.network,
+            avg_fn=lambda mean, new, count: mean + (new - mean) * max(1 - decay, 4 / (int(count) + 4)),
+            use_buffers=True,
+        )
+        self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=0.02, fused=True)
+        self.step = 0
+        self.history: list[Figures] = []
+        self.best: dict[str, Tensor] = {}
+
+    def _parts(self) -> dict[str, Any]:
+        return {"network": self.network, "average": self.average, "optimiser": self.optimiser}
+
+    def save(self, path: Path) -> None:
+        state = {name: part.state_dict() for name, part in self._parts().items()}
+        state |= {"schedule": asdict(self.schedule), "step": self.step, "history": self.history, "best": self.best}
+        torch.save(state, path.with_suffix(".part"))
+        path.with_suffix(".part").replace(path)
+
+    def load(self, path: Path) -> None:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        if state["schedule"] != asdict(self.schedule):
+            options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in state["schedule"].items())
+            raise ScreeningError(f"{path} was started with other options: resume it with {options}")
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+        self.step, self.history, self.best = state["step"], state["history"], state["best"]
+
+    def learn(self, task: Task, batch: Batch) -> float:
+        """One step, with a short warm-up and then a cosine decay of the learning rate."""
+        progress, device = (self.step + 0.5) / self.schedule.steps, best_device()
+        rate = self.schedule.learning_rate * min(progress / 0.04, 0.5 + 0.5 * math.cos(math.pi * progress))
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        batch = {name: tensor.to(device) for name, tensor in batch.items()}
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+            outputs = self.network(batch["image"][..., None].permute(0, 3, 1, 2))
+        loss = task.loss(tuple(output.float() for output in outputs), batch)
+        if not loss.isfinite():
+            raise ScreeningError(f"the loss diverged at step {self.step}: try a lower --learning-rate")
+        self.optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(self.network.parameters(), 5.0)
+        self.optimiser.step()
+        self.average.update_parameters(self.network)
+        self.step += 1
+        return loss.item()
+
+    def validate(self, task: Task, loss: float) -> Figures:
+        tensors = {name: tensor.cpu().clone() for name, tensor in self.average.module.state_dict().items()}
+        figures, _ = task.validate(Runner(task.build, Weights(tensors, dict(task.options))))
+        if all(figures["score"] >= earlier["score"] for earlier in self.history):
+            self.best = tensors
+        self.history.append({"step": self.step, "loss": loss, **figures})
+        return self.history[-1]
+
+
+def train(task: Task, schedule: Schedule, output: Path, *, start: Path | None = None, loaders: int = 0) -> Figures:
+    """Writes the weights that validated best to `output`, and returns their figures.
+
+    A run keeps a checkpoint beside `output` until it ends, and goes on from one that it finds there.
+    """
+    checkpoint = output.with_name(CHECKPOINT)
+    run = _Run(task, schedule)
+    if checkpoint.exists():
+        run.load(checkpoint)
+    elif start:
+        earlier = load_weights(start)
+        if earlier.options != task.options:
+            raise ScreeningError(f"cannot fine-tune {start}: it was trained with another recipe or other branches")
+        run.network.load_state_dict(earlier.tensors)
+    else:
+        task.initialise(run.network)
+    task.prepare(run.network)
+    steps = range(run.step, schedule.steps)
+    batches = DataLoader(_Batches(task, schedule), batch_size=None, sampler=steps, num_workers=loaders)
+    losses = []
+    with progress_bar() as bar:
+        line = bar.add_task("Training", total=schedule.steps, completed=run.step)
+        for batch in batches:
+            losses.append(run.learn(task, batch))
+            bar.update(line, advance=1, description=f"Training, loss {np.mean(losses[-20:]):.3f}")
+            last = run.step == schedule.steps
+            if last or run.step % max(schedule.steps // _VALIDATIONS, _CHECKPOINT_EVERY) == 0:
+                bar.console.print(describe(run.validate(task, float(np.mean(losses[-50:])))), soft_wrap=True)
+            if last or run.step % _CHECKPOINT_EVERY == 0:
+                run.save(checkpoint)
+    # Thresholds and figures must be those of the weights as they are stored, in int8.
+    save_weights(output, Weights(run.best, dict(task.options)))
+    stored = load_weights(output)
+    figures, thresholds = task.validate(Runner(task.build, stored))
+    record = {"schedule": asdict(schedule), "history": run.history, "val": figures}
+    save_weights(output, replace(stored, thresholds=thresholds, training=record))
+    checkpoint.unlink()
+    return figures
+
+
+def describe(figures: Figures) -> str:
+    """Figures on one line."""
+    return ", ".join(f"{name} {value:.4g}" for name, value in figures.items())

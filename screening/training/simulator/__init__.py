@@ -1,0 +1,1 @@
+"""Paints pneumoconiosis into healthy films."""

@@ -1,0 +1,143 @@
+"""Trains AMFNet."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor, nn
+
+from screening.analysis.lungs import Chest, standardised
+from screening.analysis.runtime import Runner
+from screening.analysis.triage import INPUT_PX, MARGIN, NORMAL, OTHER, frame, network_input
+from screening.imaging.radiograph import Array, from_bytes, resized, to_bytes
+from screening.networks.amfnet import AMFNet
+from screening.training.augment import clutter, log_uniform, pick, random_affine, vendor_processing
+from screening.training.dataset import LABELS, Example, Warn, in_split, read_chests, require
+from screening.training.loop import Batch, Figures, Task
+from screening.training.losses import focal_loss
+from screening.training.pretrained import load_imagenet
+from screening.training.simulator.masses import attenuated, dense_disease
+from screening.training.triage_thresholds import fit_thresholds, triage_figures
+
+_CONTEXT, _CONTEXT_PX, _MM_PER_PX = 0.2, 288, 1.4
+
+
+@dataclass(frozen=True)
+class _Film:
+    example: Example
+    grey: Array
+    packed_lungs: Array
+
+
+def sampling_weights(examples: Sequence[Example]) -> Array:
+    """How often to draw each film, so that its source says as little as possible about its class.
+
+    Each source's class counts by the root of its size; twice that where the source has both sick and healthy
+    adults, since only there must the network look at the lungs; and half for children.
+    """
+    groups = [(e.source, e.is_child, e.label) for e in examples]
+    sizes = Counter(groups)
+    healthy, total = Counter(g[0] for g in groups if g[1:] == (False, "normal")), Counter(g[0] for g in groups)
+    emphasis = {source: 2.0 if 0.2 <= healthy[source] / count <= 0.8 else 1.0 for source, count in total.items()}
+    weights = np.array([(0.5 if group[1] else emphasis[group[0]]) / sizes[group] ** 0.5 for group in groups])
+    normalised: Array = weights / weights.sum()
+    return normalised
+
+
+class TriageTask(Task):
+    """What both recipes share."""
+
+    build = AMFNet
+    whole_film: bool
+    sizes: tuple[tuple[float, int], ...]
+    """Until each share of the training, the input size. Early steps learn as much from small, cheap images."""
+
+    def __init__(self, examples: Sequence[Example], unet: Runner, branches: str, imagenet: str, warn: Warn) -> None:
+        self.imagenet, self.options = imagenet, {"branches": branches, "whole_film": self.whole_film}
+        labelled = [example for example in examples if example.label]
+        require([e for e in in_split(labelled, "val") if e.label == "normal"], "normal `val` film to set thresholds by")
+        chests = read_chests(in_split(labelled, "train"), unet, "Framing films", warn)
+        self.films = require([self._cached(example, chest) for example, chest in chests], "labelled `train` film")
+        self.held_out = [
+            (example, network_input(chest, frame(chest, whole_film=self.whole_film)))
+            for example, chest in read_chests(in_split(labelled, "val"), unet, "Framing val films", warn)
+        ]
+
+    def _cached(self, example: Example, chest: Chest) -> _Film:
+        box = frame(chest, whole_film=True) if self.whole_film else chest.box.grown(_CONTEXT)
+        size = (INPUT_PX if self.whole_film else _CONTEXT_PX,) * 2
+        return _Film(example, to_bytes(box.cut(chest.film.pixels, *size)), np.packbits(box.cut(chest.sides, *size) > 0))
+
+    def _sample(self, pixels: Array, label: int, progress: float) -> dict[str, Any]:
+        side = next(side for until, side in self.sizes if progress < until)
+        return {"image": standardised(resized(pixels, side, side)), "label": label}
+
+    def initialise(self, network: nn.Module) -> None:
+        assert isinstance(network, AMFNet)
+        if network.resnet:
+            load_imagenet(network.resnet, self.imagenet)
+
+    def prepare(self, network: nn.Module) -> None:
+        network.train()
+        # ImageNet's edge filters serve as they are, and these layers are the dearest to train.
+        for name, module in network.named_modules():
+            if name in ("resnet.conv1", "resnet.bn1", "resnet.layer1"):
+                module.requires_grad_(False).eval()
+
+    def validate(self, runner: Runner) -> tuple[Figures, Figures]:
+        examples = [example for example, _ in self.held_out]
+        logits = np.stack([output[0] for output in runner([image for _, image in self.held_out])])
+        thresholds = fit_thresholds(examples, logits)
+        return triage_figures(examples, logits, thresholds), thresholds
+
+
+class PaperRecipe(TriageTask):
+    """The paper's method: the uncropped film, a horizontal flip, and focal loss weighted by inverse frequency."""
+
+    whole_film, sizes = True, ((1.0, INPUT_PX),)
+
+    @cached_property
+    def alpha(self) -> Tensor:
+        counts = Counter(film.example.label for film in self.films)
+        return torch.tensor([len(self.films) / len(counts) / max(counts[label], 1) for label in LABELS])
+
+    def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
+        film = pick(rng, self.films)
+        grey = film.grey[:, ::-1] if rng.random() < 0.5 else film.grey
+        return self._sample(from_bytes(grey), LABELS.index(str(film.example.label)), progress)
+
+    def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
+        alpha = self.alpha.to(outputs[0].device)[batch["label"]]
+        return (alpha * focal_loss(outputs[0], batch["label"], gamma=2.0)).mean()
+
+
+class DefaultRecipe(TriageTask):
+    """For new hospitals: films framed by their lungs, balanced by source, and augmented hard."""
+
+    whole_film, sizes = False, ((0.4, 160), (0.65, 192), (1.0, INPUT_PX))
+
+    @cached_property
+    def weights(self) -> Array:
+        return sampling_weights([film.example for film in self.films])
+
+    def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
+        film = self.films[rng.choice(len(self.films), p=self.weights)]
+        pixels, label = from_bytes(film.grey), LABELS.index(str(film.example.label))
+        if label == NORMAL and rng.random() < 0.05:
+            lungs = np.unpackbits(film.packed_lungs).reshape(pixels.shape)
+            pixels, label = attenuated(pixels, dense_disease(rng, lungs, _MM_PER_PX), rng), OTHER
+        zoom = (1 + 2 * _CONTEXT) / (1 + 2 * MARGIN) * log_uniform(rng, 0.9, 1.08)
+        matrix = random_affine(rng, _CONTEXT_PX, INPUT_PX, zoom=zoom, degrees=7, shift=0.035, stretch=1.1)
+        pixels = cv2.warpAffine(pixels, matrix, (INPUT_PX,) * 2, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        if rng.random() < 0.3:
+            pixels = np.ascontiguousarray(pixels[:, ::-1])
+        return self._sample(clutter(vendor_processing(pixels, rng), rng), label, progress)
+
+    def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
+        return focal_loss(outputs[0], batch["label"], gamma=1.0).mean()
