@@ -1,0 +1,163 @@
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select, update
+
+from screening.store import jobs, reprocessing, results, tables
+from screening.store.counts import read_counts
+from screening.store.jobs import Lane
+from tests import films
+from tests.findings import FAILED, finish, receive, screened
+from workers.batches import BatchWorker
+
+EVERYTHING = reprocessing.Selection(None, None)
+
+
+def claimed(database, size=4, worker="w"):
+    return [job.image_id for job in jobs.claim(database, worker, size)]
+
+
+def end_leases(database):
+    with database.writing() as connection:
+        connection.execute(update(tables.jobs).values(not_before=tables.now()))
+
+
+def whys(database):
+    with database.transaction() as connection:
+        return list(connection.scalars(select(tables.results.c.why).order_by(tables.results.c.image_id, "id")))
+
+
+@pytest.fixture
+def worker(settings, database):
+    worker = BatchWorker(settings)
+    yield worker
+    worker.database.engine.dispose()
+
+
+def test_live_films_go_first_and_background_batches_are_short(intake, database):
+    for lane in [Lane.BACKFILL] * 3 + [Lane.LIVE] * 5:
+        receive(intake, lane=lane)
+    assert [claimed(database) for _ in range(5)] == [[4, 5, 6, 7], [8], [1, 2], [3], []]
+
+
+def test_workers_never_claim_the_same_job(intake, database):
+    for _ in range(40):
+        receive(intake)
+    with ThreadPoolExecutor(4) as pool:
+        batches = list(pool.map(lambda number: claimed(database, 3, f"w{number}"), range(30)))
+    assert sorted(image for batch in batches for image in batch) == list(range(1, 41))
+
+
+def test_after_a_lease_ends_jobs_go_singly_and_get_one_result(intake, database):
+    for _ in range(2):
+        receive(intake)
+    slow = jobs.claim(database, "slow", 4)
+    assert not jobs.any_due(database)
+    end_leases(database)
+    [again] = jobs.claim(database, "other", 4)
+    with database.writing() as connection:
+        for job in (again, *slow):
+            results.record(connection, job, screened(), (), "v1", "any")
+    assert (again.attempts, len(whys(database)), read_counts(database).pending) == (2, 2, 0)
+
+
+def test_one_bad_file_does_not_stop_its_batch(intake, database, worker, tmp_path):
+    (tmp_path / "cut.dcm").write_bytes(films.encode(films.wrap(films.chest()))[:9000])
+    intake.accept_file(tmp_path / "cut.dcm")
+    for pixels in (films.chest(), films.leg()):
+        receive(intake, films.wrap(pixels), Lane.BACKFILL)
+    while worker.run_turn():
+        pass
+    counts = read_counts(database)
+    assert (counts.failed, counts.screened, counts.not_assessed, counts.pending) == (1, 1, 1, 0)
+
+
+def test_a_dead_workers_jobs_are_taken_at_once_and_a_live_ones_are_not(intake, database, worker):
+    with subprocess.Popen(["true"]) as dead:
+        host = jobs.worker_name().rpartition(":")[0]
+    for holder in (f"{host}:{dead.pid}", f"{host}:{os.getppid()}", f"worker:elsewhere:{dead.pid}"):
+        receive(intake)
+        claimed(database, worker=holder)
+    worker.run_turn()
+    assert read_counts(database).pending == 2
+    assert f"{host}:{dead.pid}" not in jobs.holders(database)
+
+
+def test_a_film_that_keeps_killing_workers_is_quarantined(intake, database, worker):
+    receive(intake)
+    for _ in range(jobs.MAX_ATTEMPTS):
+        assert claimed(database) == [1]
+        end_leases(database)
+    worker.run_turn()
+    assert whys(database) == ["failed: quarantined: it stopped a worker 6 times"]
+
+
+def test_a_store_that_is_away_is_retried_with_back_off_and_fails_in_the_end(intake, database, worker):
+    receive(intake)
+    [stored] = intake.files.home.glob("images/??/*")
+    stored.unlink()
+    waits = []
+    for _ in range(jobs.MAX_ATTEMPTS):
+        assert whys(database) == []
+        start = tables.now()
+        assert worker.run_batch() == 1
+        with database.transaction() as connection:
+            waits.append(connection.scalar(select(tables.jobs.c.not_before)) - start)
+        end_leases(database)
+    assert all(wait >= timedelta(seconds=2**number) for number, wait in enumerate(waits[:-1]))
+    assert whys(database) == ["failed: the file cannot be read: No such file or directory"]
+
+
+def test_reprocessing_skips_what_is_done_and_reports_across_an_interruption(intake, database):
+    for patient, version in (("RISES", "v1"), ("STAYS", "v1"), ("CURRENT", "v2")):
+        receive(intake, PatientID=patient)
+        finish(database, screened(), version)
+    assert reprocessing.count(database, EVERYTHING, "v2") == (2, 3)
+    assert reprocessing.queue(database, EVERYTHING, "v2", to_report=True) == 2
+    finish(database, screened(profusion="1/1"), "v2")
+    assert reprocessing.queue(database, EVERYTHING, "v2", to_report=True) == 0
+    assert (read_counts(database).pending, read_counts(database).reprocessing) == (1, 1)
+    finish(database, screened(), "v2")
+    [change] = reprocessing.changes(database, EVERYTHING)
+    assert (change.patient_id, change.before, change.after) == ("RISES", "routine", "high")
+    reprocessing.mark_reported(database, EVERYTHING)
+    assert (reprocessing.changes(database, EVERYTHING), len(whys(database))) == ([], 5)
+
+
+def test_a_forced_run_resumes_and_can_be_repeated(intake, database):
+    forced = replace(EVERYTHING, force=True)
+    for _ in range(2):
+        receive(intake)
+        finish(database, screened())
+    assert reprocessing.queue(database, forced, "v1", to_report=True) == 2
+    finish(database, screened())
+    assert reprocessing.queue(database, forced, "v1", to_report=True) == 0
+    finish(database, screened())
+    reprocessing.mark_reported(database, forced)
+    assert reprocessing.queue(database, forced, "v1", to_report=False) == 2
+
+
+def test_selection_by_time_and_by_failure(intake, database):
+    times = []
+    for findings in (screened(), FAILED, screened()):
+        times.append(tables.now())
+        receive(intake)
+        finish(database, findings)
+    assert reprocessing.count(database, reprocessing.Selection(times[1], None), "v2") == (2, 2)
+    assert reprocessing.count(database, reprocessing.Selection(times[0], times[1]), "v2") == (1, 1)
+    reprocessing.queue(database, replace(EVERYTHING, failed_only=True), "v1", to_report=False)
+    receive(intake)
+    assert [claimed(database), claimed(database)] == [[4], [2]]
+
+
+def test_a_flagged_film_does_not_sink_when_reprocessing_fails(intake, database):
+    receive(intake)
+    finish(database, screened("tuberculosis", urgent=True))
+    reprocessing.queue(database, EVERYTHING, "v2", to_report=False)
+    finish(database, FAILED, "v2")
+    assert read_counts(database).studies["urgent"] == 1
+    assert whys(database)[-1] == "failed: damaged DICOM file; earlier: probable TB pattern"

@@ -1,0 +1,162 @@
+import socket
+import ssl
+import struct
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import pytest
+from pydicom import uid
+from pynetdicom import AE
+
+from screening.errors import ScreeningError
+from screening.pacs.listener import listening
+from screening.settings import Settings
+from screening.store import audit
+from screening.store.counts import read_counts
+from screening.store.intake import Intake
+from tests import films
+from tests.servers import free_port, tool, wait_until
+
+CR = uid.ComputedRadiographyImageStorage
+
+
+@pytest.fixture
+def settings(tmp_path):
+    return Settings(home=tmp_path / "home", port=free_port(), minimum_free_mb=10)
+
+
+@pytest.fixture
+def listen(settings, database):
+    with ExitStack() as stack:
+
+        def listen(**changes):
+            changed = settings.model_copy(update=changes)
+            stack.enter_context(listening(changed, Intake(changed, database), lambda: None))
+
+        yield listen
+
+
+@pytest.fixture
+def connect(settings):
+    def connect(title="PACS", syntaxes=(uid.ExplicitVRLittleEndian,), sop_class=CR, tls=None):
+        sender = AE(title)
+        sender.add_requested_context(sop_class, list(syntaxes))
+        return sender.associate("127.0.0.1", settings.port, tls_args=tls and (tls, "localhost"))
+
+    return connect
+
+
+def send(association, *datasets):
+    statuses = [association.send_c_store(dataset).Status for dataset in datasets]
+    association.release()
+    return statuses
+
+
+def refusals(database):
+    return [entry["detail"] for entry in audit.entries(database) if entry["action"] == "refused"]
+
+
+def test_echo_under_any_called_title(listen, settings):
+    listen()
+    assert subprocess.run([tool("echoscu"), "127.0.0.1", str(settings.port)], check=False).returncode == 0
+
+
+def test_success_for_stored_duplicate_private_and_malformed(listen, connect, database):
+    listen()
+    film, odd = films.wrap(films.speckle()), films.wrap(films.speckle(), SOPInstanceUID="../01.a")
+    assert send(connect(), film, film, odd) == [0, 0, 0]
+    assert send(connect(sop_class="1.2.3.4"), films.wrap(films.speckle(), SOPClassUID="1.2.3.4")) == [0]
+    assert read_counts(database).pending == 3
+
+
+def test_a_film_that_came_by_the_network_is_a_duplicate_on_disk(listen, connect, intake, tmp_path):
+    listen()
+    film = films.wrap(films.speckle())
+    send(connect(), film)
+    assert intake.accept_file(films.save(film, tmp_path / "a.dcm")) == "duplicate"
+
+
+@pytest.mark.parametrize(
+    ("offered", "chosen"),
+    [
+        ((uid.JPEGLosslessSV1, uid.ImplicitVRLittleEndian), uid.JPEGLosslessSV1),
+        ((uid.ImplicitVRLittleEndian, uid.JPEGLosslessSV1), uid.ImplicitVRLittleEndian),
+        ((uid.JPEGBaseline8Bit, uid.JPEG2000, uid.RLELossless), uid.RLELossless),
+        ((uid.MPEG2MPML, uid.JPEGBaseline8Bit), uid.JPEGBaseline8Bit),
+    ],
+)
+def test_the_senders_order_is_followed_but_lossless_wins(listen, connect, offered, chosen):
+    listen()
+    association = connect(syntaxes=offered)
+    assert association.accepted_contexts[0].transfer_syntax == [chosen]
+    association.release()
+
+
+def test_a_film_that_cannot_be_kept_is_refused_and_audited(listen, connect, database):
+    listen(minimum_free_mb=10**12)
+    assert send(connect(), films.wrap(films.speckle())) == [0xA700]
+    assert "MB free" in refusals(database)[0]
+
+
+def test_an_object_past_the_limit_is_refused_and_the_next_is_taken(listen, connect, database):
+    listen()
+    huge = films.wrap(films.speckle(), PixelData=bytes(270 * 2**20))
+    assert send(connect(), huge, films.wrap(films.speckle())) == [0xA700, 0]
+    assert "256 MB" in refusals(database)[0]
+    assert read_counts(database).received == 1
+
+
+def test_a_declared_length_of_4_gib_is_not_believed(listen, settings):
+    listen()
+    with socket.create_connection(("127.0.0.1", settings.port), timeout=30) as peer:
+        peer.sendall(struct.pack(">BBL", 1, 0, 2**32 - 1))
+        assert peer.recv(1) == b""
+
+
+def test_the_allow_list_is_needed_off_loopback_and_enforced(listen, connect, database):
+    with pytest.raises(ScreeningError, match="allowed_senders"):
+        listen(host="0.0.0.0")
+    listen(allowed_senders=("PACS@127.0.0.1", "OTHER@127.0.0.2"))
+    assert connect("OTHER").is_rejected
+    assert send(connect("PACS"), films.wrap(films.speckle())) == [0]
+    assert "allowed_senders" in wait_until(lambda: refusals(database), "the audit row")[0]
+
+
+def test_past_the_limit_an_association_is_rejected_and_audited(listen, connect, database):
+    listen(max_associations=1)
+    first = connect()
+    assert connect().is_rejected
+    first.release()
+    assert "max_associations" in wait_until(lambda: refusals(database), "the audit row")[0]
+
+
+def test_50_associations_are_served_beside_idle_and_stalled_connections(listen, connect, settings, database):
+    listen()
+    together = threading.Barrier(50)
+
+    def sender(_):
+        association = connect()
+        together.wait(120)
+        return send(association, films.wrap(films.speckle()))
+
+    with ExitStack() as stack, ThreadPoolExecutor(50) as pool:
+        for start in [b"", struct.pack(">BBL", 1, 0, 500)] * 5:
+            stack.enter_context(socket.create_connection(("127.0.0.1", settings.port))).sendall(start)
+        assert list(pool.map(sender, range(50))) == [[0]] * 50
+    assert read_counts(database).received == 50
+
+
+def test_tls_with_client_certificates_beside_a_stalled_handshake(listen, connect, settings, tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    request = [tool("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost"]
+    subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    listen(tls_certificate=certificate, tls_key=key, tls_client_ca=certificate)
+    known, stranger = (ssl.create_default_context(cafile=certificate) for _ in range(2))
+    known.load_cert_chain(certificate, key)
+    with socket.create_connection(("127.0.0.1", settings.port)) as stalled:
+        stalled.sendall(b"\x16\x03")
+        assert send(connect(tls=known), films.wrap(films.chest())) == [0]
+        assert not connect(tls=stranger).is_established
+        assert not connect().is_established

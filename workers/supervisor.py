@@ -1,0 +1,52 @@
+"""Keeps a worker process alive. A film can kill its worker, and the next film must still be screened."""
+
+import logging
+import multiprocessing
+import os
+import sys
+import threading
+
+from screening.errors import ScreeningError
+from screening.logs import start_logging
+from screening.settings import Settings
+
+log = logging.getLogger(__name__)
+_RESTART_SECONDS = 1.0
+_GRACE_SECONDS = 20
+
+
+def supervise(settings: Settings, stop: threading.Event) -> None:
+    """Runs a worker in a child process until `stop` is set."""
+    while not stop.is_set():
+        child = multiprocessing.get_context("spawn").Process(target=_child, args=(settings,), name="worker")
+        child.start()
+        log.info("worker started", extra={"pid": child.pid})
+        while not stop.wait(0.2) and child.is_alive():
+            pass
+        if not stop.is_set():
+            log.error("worker ended; starting another", extra={"pid": child.pid, "code": child.exitcode})
+        child.terminate()
+        child.join(_GRACE_SECONDS)
+        child.kill()
+        child.join()
+        stop.wait(_RESTART_SECONDS)
+
+
+def _child(settings: Settings) -> None:
+    # In its own process group, Ctrl-C reaches the supervisor alone, which then stops the worker in good order.
+    os.setpgrp()
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    start_logging()
+    from workers.tasks import consume  # PyTorch stays out of the parent, which may be the listener.
+
+    try:
+        consume(settings)
+    except ScreeningError as error:
+        log.error("cannot work", extra={"reason": str(error)})
+        sys.exit(1)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
