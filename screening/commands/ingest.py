@@ -1,0 +1,45 @@
+"""`screening ingest`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from screening.commands.common import note, open_store
+from screening.errors import ScreeningError, UnreadableError, UnsuitableError
+
+
+def ingest(
+    paths: Annotated[list[Path], typer.Argument(readable=False, help="Files or folders, such as a USB stick.")],
+    wait: Annotated[bool, typer.Option("--wait", help="Wait until they are screened, even with no daemon.")] = False,
+) -> None:
+    """Take in films from disk, as the listener does. They are screened after any live films."""
+    from screening.commands.waiting import wait_for_jobs
+    from screening.imaging.disk import find_files
+    from screening.imaging.header import clean
+    from screening.progress import tracked
+    from screening.store.intake import Intake
+    from screening.store.jobs import Lane
+    from screening.store.tables import jobs
+    from workers.app import Waker, create_app, wake
+
+    settings, database = open_store()
+    intake, app = Intake(settings, database), create_app(settings)
+    waker, tally = Waker(app), Counter[str]()
+    for path in tracked(list(find_files(paths)), "Taking in"):
+        try:
+            tally[intake.accept_file(path)] += 1
+            waker()
+        except (UnreadableError, UnsuitableError) as error:
+            outcome = "skipped" if isinstance(error, UnsuitableError) else "refused"
+            tally[outcome] += 1
+            note(f"{outcome} {clean(str(path))}: {error}")
+    print(", ".join(f"{tally[outcome]} {outcome}" for outcome in ("stored", "duplicate", "skipped", "refused")))
+    wake(app)
+    if wait:
+        wait_for_jobs(settings, database, jobs.c.lane == Lane.BACKFILL)
+    elif tally["stored"]:
+        note("`screening serve` screens them, and `screening status` shows how far it is.")
+    if tally["refused"]:
+        raise ScreeningError("the refused files were not taken in: keep them")

@@ -1,0 +1,37 @@
+"""`screening status`."""
+
+import json
+from dataclasses import asdict
+from datetime import timedelta
+
+from screening.commands.common import JsonFlag, open_store
+
+
+def status(as_json: JsonFlag = False) -> None:
+    """Count the images in each state, and the studies at each priority."""
+    from screening.store import models
+    from screening.store.counts import read_counts
+
+    settings, database = open_store()
+    counts, version = read_counts(database), models.active(settings.home, database).version
+    if as_json:
+        print(json.dumps({**asdict(counts), "models": version}))
+        return
+    lines = {
+        "Images received": counts.received,
+        "  pending": f"{counts.pending} ({counts.reprocessing} being reprocessed)",
+        "  screened": counts.screened,
+        "  not assessed": f"{counts.not_assessed} ({counts.other_objects} received are not radiographs)",
+        "  failed": counts.failed,
+        "Studies": ", ".join(f"{count} {priority}" for priority, count in counts.studies.items()),
+        "Longest wait": _duration(counts.oldest_pending_seconds),
+        "Since last image": _duration(counts.last_received_seconds),
+        "Models": version,
+        "Data folder": settings.home,
+    }
+    for name, value in lines.items():
+        print(f"{name:<18}{value}")
+
+
+def _duration(seconds: float | None) -> str:
+    return "-" if seconds is None else str(timedelta(seconds=round(seconds)))

@@ -1,0 +1,113 @@
+"""`screening train`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from screening.analysis.bundle import Part
+from screening.commands.common import DataArgument, WhereOption, announce, note
+from screening.errors import ScreeningError
+
+
+class Recipe(StrEnum):
+    """How to train triage."""
+
+    DEFAULT = "default"
+    PAPER = "paper"
+
+
+class Branches(StrEnum):
+    """Which of AMFNet's branches to train."""
+
+    BOTH = "both"
+    RESNET = "resnet"
+    MFNET = "mfnet"
+
+
+@dataclass(frozen=True)
+class _Defaults:
+    steps: int
+    batch_size: int
+    learning_rate: float
+    imagenet: str = ""
+
+
+_DEFAULTS = {
+    Part.LUNGS: _Defaults(900, 32, 1.5e-3, "timm/resnet18.a1_in1k"),
+    Part.TRIAGE: _Defaults(3000, 24, 7e-4, "timm/resnet50.a1_in1k"),
+    Part.OPACITIES: _Defaults(4000, 16, 3e-3),
+}
+_FINE_TUNING = 0.2
+
+
+def train(
+    part: Annotated[Part, typer.Argument(help="The network to train.")],
+    data: DataArgument,
+    boxes: Annotated[Path | None, typer.Option(exists=True, help="opacities: a CSV of boxes on real masses.")] = None,
+    not_chest: Annotated[
+        Path | None, typer.Option(exists=True, help="lungs: a folder of images that the gate must refuse.")
+    ] = None,
+    where: WhereOption = None,
+    recipe: Annotated[Recipe, typer.Option(help="triage: 'paper' reproduces the paper; never screen with it.")] = (
+        Recipe.DEFAULT
+    ),
+    branches: Annotated[Branches, typer.Option(help="triage: one branch alone, for comparison.")] = Branches.BOTH,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="VERSION", help="Fine-tune this version, or 'shipped'.")
+    ] = None,
+    imagenet: Annotated[str | None, typer.Option(help="ImageNet weights: a file or Hugging Face repository.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="As many as the shipped weights had, if left out.")] = None,
+    batch_size: Annotated[int | None, typer.Option(min=2)] = None,
+    learning_rate: Annotated[float | None, typer.Option(min=0)] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    loaders: Annotated[int, typer.Option(min=0, help="Processes that prepare batches. A GPU needs several.")] = 0,
+    output: Annotated[
+        Path | None, typer.Option(help="The run's folder; training/PART in the data folder, if left out.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from the run's checkpoint.")] = False,
+) -> None:
+    """Train one network, and make a new model version with it. The version is not activated."""
+    from screening.analysis.screener import load_runner
+    from screening.imaging.disk import find_files
+    from screening.settings import load_settings
+    from screening.store import models
+    from screening.training import loop
+    from screening.training.dataset import Example, filtered, read_dataset, split_by_name
+    from screening.training.lungs import LungTask
+    from screening.training.opacities import OpacityTask
+    from screening.training.triage import DefaultRecipe, PaperRecipe
+
+    settings, defaults = load_settings(), _DEFAULTS[part]
+    if part != Part.TRIAGE and (recipe, branches) != (Recipe.DEFAULT, Branches.BOTH):
+        raise ScreeningError("--recipe and --branches are for `train triage` alone")
+    folder = output or settings.home / "training" / part
+    checkpoint = folder / loop.CHECKPOINT
+    if resume and not checkpoint.exists():
+        raise ScreeningError(f"there is no checkpoint in {folder} to resume")
+    if checkpoint.exists() and not resume:
+        raise ScreeningError(f"{folder} holds an unfinished run: add --resume, or choose another --output")
+    base, examples = models.choose(settings, start), filtered(read_dataset(data, boxes), where or [])
+    task: loop.Task
+    if part == Part.LUNGS:
+        others = [Example(path, split_by_name(path.name)) for path in find_files([not_chest] if not_chest else [])]
+        task = LungTask(examples, others, imagenet or defaults.imagenet, note)
+    elif part == Part.TRIAGE:
+        method = PaperRecipe if recipe == Recipe.PAPER else DefaultRecipe
+        task = method(examples, load_runner(base, Part.LUNGS), branches.value, imagenet or defaults.imagenet, note)
+    else:
+        task = OpacityTask(examples, load_runner(base, Part.LUNGS), note)
+    scale = _FINE_TUNING if start else 1
+    schedule = loop.Schedule(
+        steps or round(defaults.steps * scale),
+        batch_size or defaults.batch_size,
+        learning_rate or defaults.learning_rate * scale,
+        seed,
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    trained = folder / part.file_name
+    figures = loop.train(task, schedule, trained, start=base.file(part) if start else None, loaders=loaders)
+    print(f"On val: {loop.describe(figures)}")
+    announce(models.install(settings.home, base, {part: trained}).name)

@@ -1,0 +1,1 @@
+"""The worklist, and the formats it is printed in."""
