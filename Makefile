@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo lint test benchmark
 
 setup: .venv/installed
 
@@ -20,3 +20,6 @@ lint: setup
 
 test: lint
 	tests/with-servers $(BIN)/pytest
+
+benchmark: setup
+	tests/with-servers $(BIN)/python -m benchmarks.speed

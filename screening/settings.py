@@ -33,7 +33,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True
     broker_url: str | None = None
     host: str = "127.0.0.1"
     port: int = Field(11112, ge=1, le=65535)
-    ae_title: str = Field("SCREENING", pattern=r"^[ -\[\]-~]{1,16}$")
+    ae_title: str = "SCREENING"
     allowed_senders: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     max_associations: int = Field(100, ge=1)
     tls_certificate: FilePath | None = None
@@ -49,6 +49,13 @@ class Settings(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
+
+    @field_validator("ae_title")
+    @classmethod
+    def _dicom_title(cls, title: str) -> str:
+        if not (0 < len(title) <= 16 and title.isascii() and title.isprintable() and "\\" not in title):
+            raise ValueError("DICOM allows 1 to 16 ASCII characters, and no backslash")
+        return title
 
     @field_validator("allowed_senders")
     @classmethod
@@ -85,4 +92,4 @@ def load_settings() -> Settings:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
         where = PREFIX + name.upper() if name in variables else f"{name} in {file}"
-        raise ScreeningError(f"bad setting {where}: {problem['msg']}") from error
+        raise ScreeningError(f"bad setting {where}: {problem['msg'].removeprefix('Value error, ')}") from error

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +43,7 @@ class Row:
 
 def snake_case(name: str) -> str:
     """'Lung Mask' and 'lung-mask' as 'lung_mask'."""
-    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
 
 
 def read_rows(path: Path, required: Collection[str]) -> list[Row]:

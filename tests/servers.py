@@ -28,12 +28,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_until(condition, what, seconds=180):
+def wait_until(condition, what, seconds=180, pause=0.1):
     """The limit only keeps a broken test from hanging; it measures nothing."""
     end = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < end, f"gave up waiting for {what}"
-        time.sleep(0.1)
+        time.sleep(pause)
     return outcome
 
 
@@ -143,9 +143,9 @@ class Site:
     def settled(self, received, seconds=300):
         def counts():
             status = self.status()
-            return status if (status["received"], status["pending"]) == (received, 0) else time.sleep(1)
+            return (status["received"], status["pending"]) == (received, 0) and status
 
-        return wait_until(counts, f"{received} films to be screened", seconds)
+        return wait_until(counts, f"{received} films to be screened", seconds, pause=1)
 
     def worklist(self, *options):
         return json.loads(self.run("worklist", "--format", "json", *options).stdout)

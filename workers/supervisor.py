@@ -37,6 +37,8 @@ def _child(settings: Settings) -> None:
     os.setpgrp()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     start_logging()
+    # Celery prints notices there that would break into the JSON log.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     from workers.tasks import consume  # PyTorch stays out of the parent, which may be the listener.
 
     try:

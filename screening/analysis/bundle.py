@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from screening.errors import ScreeningError
 
 SHIPPED = Path(__file__).parents[1] / "weights"
+_CHECKSUMS = "SHA256SUMS"
 FORMAT = 1
 PREPROCESSING = 1
 """Part of every version's name. Raise it when the same weights would give a film other findings."""
@@ -59,9 +60,21 @@ class Bundle:
 
     @cached_property
     def name(self) -> str:
-        """The month of the newest part, and a hash of all their weights and thresholds."""
+        """The month of the newest part, and a hash of all weights and thresholds. Damaged files have no name."""
         month = max(read_about(self.file(part))["made"] for part in Part)[:7].replace("-", ".")
-        digest = hashlib.sha256()
-        for part in Part:
-            digest.update(self.file(part).read_bytes())
-        return f"{month}-{digest.hexdigest()[:6]}"
+        checksums = self._checksums()
+        if (
+            not (self.folder / _CHECKSUMS).is_file()
+            or (self.folder / _CHECKSUMS).read_text().split() != checksums.split()
+        ):
+            raise ScreeningError(f"the files in {self.folder} have changed since they were made: restore them")
+        return f"{month}-{hashlib.sha256(checksums.encode()).hexdigest()[:6]}"
+
+    def seal(self) -> Path:
+        """Records the files' hashes, as `sha256sum` does, and returns the record's path."""
+        (self.folder / _CHECKSUMS).write_text(self._checksums())
+        return self.folder / _CHECKSUMS
+
+    def _checksums(self) -> str:
+        digests = {part.file_name: hashlib.sha256(self.file(part).read_bytes()).hexdigest() for part in Part}
+        return "".join(f"{digest}  {name}\n" for name, digest in digests.items())

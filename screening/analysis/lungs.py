@@ -85,6 +85,13 @@ class Chest:
         """The whole film's width and height."""
         return self.film.shape[1] * self.spacing.x_mm, self.film.shape[0] * self.spacing.y_mm
 
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether a long stretch of lung lies on the film's edge. At the bases, a short one already means a loss."""
+        lungs, width, height = self.sides > 0, self.box.width * MASK_PX, self.box.height * MASK_PX
+        at_side = max(lungs[:, 0].sum(), lungs[:, -1].sum())
+        return bool(lungs[0].sum() > width / 4 or lungs[-1].sum() > width / 8 or at_side > height / 4)
+
     def stored_mask(self) -> Array:
         """Both lungs as 255, at the size and in the orientation of the stored film."""
         smooth = cv2.resize((self.sides > 0).astype(np.uint8) * 255, self.film.shape[::-1])

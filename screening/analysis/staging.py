@@ -95,10 +95,12 @@ def _obstacle(chest: Chest, reading: Reading, verdict: gbz70.Verdict) -> str | N
         return None
     if len(reading.zones) < len(Zone):
         return "part of the lungs could not be found"
-    if chest.film.view == "AP":
+    if chest.is_cut_off:
+        return "the film's edge cuts off part of the lungs"
+    if (chest.film.view or "").startswith("AP"):
         return "an AP view cannot exclude small opacities"
     if (pixel_mm := max(chest.spacing.x_mm, chest.spacing.y_mm)) > COARSEST_MM:
-        return f"pixels of {pixel_mm:.2f} mm are too coarse to exclude small opacities ({COARSEST_MM} mm at most)"
+        return f"pixels of {pixel_mm:.2f} mm are too coarse to exclude small opacities"
     return None
 
 

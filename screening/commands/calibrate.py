@@ -1,5 +1,8 @@
 """`screening calibrate`."""
 
+import tempfile
+from pathlib import Path
+
 from screening.commands.common import DataArgument, ModelsOption, WhereOption, announce, note
 
 
@@ -19,4 +22,5 @@ def calibrate(data: DataArgument, where: WhereOption = None, version: ModelsOpti
     print(f"On these {fitted.films} films, before and after:")
     for name, share in fitted.before.items():
         print(f"  {name:<24}{share:7.1%}{fitted.after[name]:8.1%}")
-    announce(calibration.install(fitted, base, settings.home).name)
+    with tempfile.TemporaryDirectory() as scratch:
+        announce(models.install(settings.home, base, calibration.write(fitted, base, Path(scratch))).name)

@@ -22,8 +22,8 @@ def _folder(settings: Settings, _: Database) -> str:
     tempfile.TemporaryFile(dir=files.spool).close()
     if problem := files.lack_of_space():
         raise ScreeningError(f"{problem}, so films are refused: free some space, or set retention_days")
-    if settings.home.stat().st_mode & 0o077:
-        raise ScreeningError(f"other users can look into it: run `chmod 700 {settings.home}`")
+    if all(path.stat().st_mode & 0o077 for path in (settings.home, files.spool.parent)):
+        raise ScreeningError(f"other users can look into the images: run `chmod 700 {settings.home}`")
     return f"{settings.home}, {files.free_mb()} MB free"
 
 

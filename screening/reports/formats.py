@@ -15,6 +15,7 @@ from screening.standards.reading import Zone
 
 OVERLAYS_IN_PAGE = 500
 """The first rows get pictures. At about 70 KB each, more would make the page slow to open."""
+_FILE_COLUMNS = 160
 _OWN_COLUMNS = (
     *("priority", "patient_id", "patient_name", "reason", "status", "accession_number", "study_date"),
     *("received_at", "days_waiting", "study_instance_uid", "origin", "models"),
@@ -45,20 +46,19 @@ def write_table(worklist: Worklist, stream: TextIO) -> None:
     from rich.text import Text
 
     colours = {"urgent": "bold red", "high": "bold yellow", "review": "cyan", "routine": ""}
-    headers = ("Priority", "Patient", "Study", "Stage", "ILO", "Why")
-    columns = (Column(header, overflow="fold", no_wrap=header in ("Priority", "Stage", "ILO")) for header in headers)
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    console = Console(file=stream, width=None if stream.isatty() else _FILE_COLUMNS, highlight=False)
+    patient, why = Column("Patient and study", overflow="fold", ratio=2), Column("Why", overflow="fold", ratio=3)
+    table = Table("Priority", patient, "Stage", "ILO", why, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), expand=True)
+    table.show_edge = table.pad_edge = False
     for row in worklist:
         dust = row.pneumoconiosis or {}
         cells = (
-            f"{row.patient_id}  {who(row)}".strip(),
-            f"{row.study_date or ''}  {row.accession_number}".strip(),
+            "  ".join(filter(None, (row.patient_id, who(row), row.study_date, row.accession_number))),
             dust.get("stage") or "-",
             " ".join(filter(None, (dust.get("profusion"), dust.get("large_opacity")))) or "-",
             row.reason,
         )
         table.add_row(Text(row.priority, colours[row.priority]), *map(Text, cells))
-    console = Console(file=stream, width=None if stream.isatty() else 200, highlight=False)
     console.print(table)
     more = " For the rest, add --limit 0." if len(worklist) < worklist.total else ""
     console.print(f"\n{len(worklist)} of {worklist.total} studies.{more}\n{NOT_A_DEVICE}\n{STAGE_UNVALIDATED}")

@@ -25,7 +25,7 @@ def installed(home: Path) -> list[Bundle]:
 
 
 def find(home: Path, name: str) -> Bundle:
-    """A version by its name, checked against the hash in that name."""
+    """A version by its name, checked against its hashes."""
     shipped = Bundle(SHIPPED)
     if name == FOLLOW_PACKAGE:
         return shipped
@@ -34,7 +34,7 @@ def find(home: Path, name: str) -> Bundle:
         return bundle
     if bundle is shipped:
         raise ScreeningError(f"there is no model version {name!r} in {home / 'models'}: see `screening models list`")
-    raise ScreeningError(f"the files in {bundle.folder} have changed since they were made: restore them from a backup")
+    raise ScreeningError(f"{bundle.folder} holds version {bundle.name}, and must have that name")
 
 
 def install(home: Path, base: Bundle, replacements: Mapping[Part, Path]) -> Bundle:
@@ -45,6 +45,7 @@ def install(home: Path, base: Bundle, replacements: Mapping[Part, Path]) -> Bund
         draft.folder.mkdir()
         for part in Part:
             flush_to_disk(shutil.copyfile(replacements.get(part, base.file(part)), draft.file(part)))
+        flush_to_disk(draft.seal())
         if not (home / "models" / draft.name).exists():
             flush_to_disk(draft.folder)
             flush_to_disk(draft.folder.rename(home / "models" / draft.name).parent)

@@ -1,6 +1,5 @@
 """Refits a model version's thresholds to a site's labelled films. The networks stay as they are."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +14,6 @@ from screening.analysis.triage import interpret
 from screening.analysis.weights import load_weights, save_weights
 from screening.errors import ScreeningError
 from screening.imaging.radiograph import Array
-from screening.store import models
 from screening.training import opacity_thresholds, triage_thresholds
 from screening.training.dataset import Example, Warn, read_chests
 
@@ -54,15 +52,14 @@ def fit(examples: Sequence[Example], screener: Screener, warn: Warn) -> Calibrat
     return Calibration(thresholds, len(seen), before, after)
 
 
-def install(calibration: Calibration, base: Bundle, home: Path) -> Bundle:
-    """The base version with the new thresholds, as a version of its own."""
-    with tempfile.TemporaryDirectory() as scratch:
-        files = {part: Path(scratch, part.file_name) for part in calibration.thresholds}
-        for part, path in files.items():
-            weights = load_weights(base.file(part))
-            record = weights.training | {"calibrated": {"from": base.name, "films": calibration.films}}
-            save_weights(path, replace(weights, thresholds=calibration.thresholds[part], training=record))
-        return models.install(home, base, files)
+def write(calibration: Calibration, base: Bundle, folder: Path) -> dict[Part, Path]:
+    """Copies of the base version's files with the new thresholds, for the parts that have any."""
+    files = {part: folder / part.file_name for part in calibration.thresholds}
+    for part, path in files.items():
+        weights = load_weights(base.file(part))
+        record = weights.training | {"calibrated": {"from": base.name, "films": calibration.films}}
+        save_weights(path, replace(weights, thresholds=calibration.thresholds[part], training=record))
+    return files
 
 
 def _require_healthy(examples: Sequence[Example]) -> None:

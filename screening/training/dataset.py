@@ -28,6 +28,7 @@ _SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_AGE_NAMES = {"adult": "adult", "unknown": "unknown", **dict.fromkeys(("child", "paediatric", "pediatric"), "child")}
 Warn = Callable[[str], None]
 T = TypeVar("T")
 
@@ -180,7 +181,7 @@ def _from_row(row: Row) -> Example:
         split=_choice(row, "split", _SPLIT_NAMES) or split_by_name(row.text("patient") or row.text("path")),
         label=_choice(row, "triage", _LABEL_NAMES) or _choice(row, "label", _LABEL_NAMES),
         source=row.text("source").casefold(),
-        is_child=row.text("age_group").casefold() == "child",
+        is_child=_choice(row, "age_group", _AGE_NAMES) == "child",
         view=row.text("view").upper() or None,
         patient=row.text("patient"),
         cells=row.cells,

@@ -44,11 +44,9 @@ def deliver(port, dataset):
         with suppress(RuntimeError):
             status = association.send_c_store(dataset).get("Status")
             association.release()
-            if status == 0:
-                return True
-        return time.sleep(0.5)
+            return status == 0
 
-    wait_until(acknowledged, "an acknowledgement")
+    wait_until(acknowledged, "an acknowledgement", pause=0.5)
 
 
 class Faults:

@@ -56,6 +56,7 @@ def test_zones_are_thirds_down_to_the_dome_by_the_patients_side():
         ({"view": "AP", "level": 3}, "I", True, None),
         ({"age_years": 9, "level": 3}, None, True, "child"),
         ({"sides": SIDES * (SIDES == RIGHT), "age_years": 50}, None, False, "could not be found"),
+        ({"sides": np.roll(SIDES, -30, axis=0)}, None, False, "cuts off"),
         ({"large": [Zone.RU]}, None, True, "large opacity in one lung"),
         ({"large": [Zone.RU, Zone.LU]}, "III", True, None),
         ({"large": [Zone.RU], "level": 2}, "III", True, None),

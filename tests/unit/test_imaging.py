@@ -85,6 +85,12 @@ def test_lossy_syntaxes(tmp_path, command):
     assert np.corrcoef(film.pixels.ravel(), SHOWN.ravel())[0, 1] > 0.999
 
 
+@pytest.mark.parametrize("command", ["dcmcjpeg +e1", "dcmcjpeg +eb", "dcmcjpeg +eb +cr +s4", "dcmcjpls", "dcmcrle"])
+def test_compressed_grey_as_rgb(tmp_path, command):
+    source = save(wrap(np.dstack([(PIXELS >> 4).astype(np.uint8)] * 3)), tmp_path / "source")
+    assert np.abs(read_film(converted(source, command)).pixels - SHOWN).mean() < 0.02
+
+
 JUNK = np.random.default_rng(0).integers(0, 16, PIXELS.shape, dtype=np.uint16) << 12
 SAME_FILM = {
     "MONOCHROME1": wrap(4095 - PIXELS, PhotometricInterpretation="MONOCHROME1"),

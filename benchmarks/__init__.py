@@ -1,0 +1,1 @@
+"""Measurements of speed and memory. They drive the product through the tests' helpers."""
