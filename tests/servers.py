@@ -87,11 +87,11 @@ class Postgres:
             return False
         return True
 
-    def new_database(self):
+    def new_database(self, encoding="UTF8"):
         name = f"test_{uuid.uuid4().hex}"
         with closing(psycopg2.connect(self.url())) as connection:
             connection.autocommit = True
-            connection.cursor().execute(f"CREATE DATABASE {name}")
+            connection.cursor().execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}'")
         return self.url(name)
 
     def crash_and_restart(self):

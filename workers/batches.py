@@ -5,7 +5,6 @@ import logging
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import tee
 
 from screening.analysis.overlay import draw_overlay, encoded
@@ -22,7 +21,7 @@ from screening.store.jobs import Job
 log = logging.getLogger(__name__)
 _CPU_BATCH = 4
 _TURN_SECONDS = 1.0
-_HUNG_SECONDS = 300
+_HUNG_SECONDS = 120
 
 
 class BatchWorker:
@@ -89,12 +88,17 @@ class BatchWorker:
                 jobs.postpone(self.database, job)
                 continue
             done.append((job, screening))
-            if (picture := draw_overlay(screening)) is not None:
-                # A full disk must not hold back the result.
-                with suppress(OSError):
-                    self.files.keep_overlay(job.digest, version, encoded(picture, ".jpg"))
+            self._keep_overlay(job, screening, version)
         with self.database.writing() as connection:
             for job, screening in done:
                 results.record(connection, job, screening.findings, screening.opacities, version, self.name)
         for job, screening in done:
             log.info("result", extra={"image": job.image_id, "status": screening.findings.status})
+
+    def _keep_overlay(self, job: Job, screening: Screening, version: str) -> None:
+        """No fault in the picture, such as a full disk, may hold back the result."""
+        try:
+            if (picture := draw_overlay(screening)) is not None:
+                self.files.keep_overlay(job.digest, version, encoded(picture, ".jpg"))
+        except Exception:
+            log.exception("no overlay", extra={"image": job.image_id})

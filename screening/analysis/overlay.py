@@ -1,5 +1,7 @@
 """Draws findings on the film, for a reader to check at a glance."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -11,7 +13,7 @@ from screening.analysis.zones import ZONES, zone_map
 from screening.imaging.radiograph import Array, resized, to_bytes
 from screening.standards.reading import Profusion
 
-_WIDTH_PX = 720
+_LONG_SIDE_PX = 720
 _BLUE, _AMBER, _RED, _WHITE = (235, 190, 90), (40, 190, 255), (70, 70, 255), (255, 255, 255)
 _HEAT = (0, 35, 110)
 
@@ -21,9 +23,8 @@ def draw_overlay(screening: Screening) -> Array | None:
     chest, dust = screening.chest, screening.findings.pneumoconiosis
     if chest is None or dust is None:
         return None
-    width_mm, height_mm = chest.extent_mm
-    px_per_mm = _WIDTH_PX / max(width_mm, height_mm)
-    grey = to_bytes(resized(chest.film.pixels, round(width_mm * px_per_mm), round(height_mm * px_per_mm)))
+    px_per_mm = _LONG_SIDE_PX / max(chest.extent_mm)
+    grey = to_bytes(resized(chest.film.pixels, *(math.ceil(mm * px_per_mm) for mm in chest.extent_mm)))
     picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
     if screening.heat_map is not None:
         picture = _with_heat(picture, screening.heat_map)

@@ -57,7 +57,8 @@ def _decode(dataset: Dataset) -> Array:
     try:
         stored = pixel_array(dataset, index=0, decoding_plugin=plugin_for(syntax), correct_unused_bits=False)
     except Exception as error:
-        raise UnreadableError(f"the pixel data cannot be decoded: {' '.join(str(error).split())[:200]}") from error
+        cause = header.clean(" ".join(str(error).split()).rpartition("plugins: ")[2])
+        raise UnreadableError(f"the pixel data cannot be decoded: {cause}") from error
     return stored[..., 1] if stored.ndim == 3 else stored
 
 

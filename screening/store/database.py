@@ -17,6 +17,7 @@ from screening.store.tables import REVISION
 
 _WRITER_LOCK = 0x5C4EE7
 _POSTGRES_OPTIONS = {
+    "client_encoding": "utf8",
     "connect_timeout": 5,
     "tcp_user_timeout": 20_000,
     "keepalives_idle": 10,
@@ -89,6 +90,8 @@ class Database:
             from migrations import upgrade  # Alembic is slow to import, and seldom needed.
 
             with self.writing() as connection:
+                if not self.embedded and connection.scalar(text("SHOW server_encoding")) not in ("UTF8", "SQL_ASCII"):
+                    raise ScreeningError("the database cannot hold every name: create it with ENCODING 'UTF8'")
                 upgrade(connection)
 
     def check_schema(self) -> None:

@@ -122,7 +122,7 @@ class Intake:
                 raise UnsuitableError(header.UNKNOWN_FORMAT)
             if uid.MediaStorageDirectoryStorage.encode() in content[:256]:
                 raise UnsuitableError("a DICOMDIR index: the films beside it are taken in by themselves")
-            return self.accept(Arrival.of_file(content), Source(actor, path.name, jobs.Lane.BACKFILL))
+            return self.accept(Arrival.of_file(content), Source(actor, str(path.absolute())[-255:], jobs.Lane.BACKFILL))
         except (UnreadableError, RefusedError) as error:
             self.note_refusal(actor, str(error))
             raise

@@ -8,8 +8,10 @@ from sqlalchemy import text
 
 from migrations import configuration
 from screening.errors import DatabaseUnavailableError, ScreeningError
+from screening.settings import Settings
 from screening.store import audit, tables
 from screening.store.database import Database
+from screening.store.intake import Intake
 from tests.findings import finish, receive, screened
 
 
@@ -80,3 +82,16 @@ def test_verify_names_what_was_tampered_with(intake, database, tampering, messag
     execute(database, tampering)
     with pytest.raises(ScreeningError, match=message):
         audit.verify(database, head)
+
+
+def test_postgresql_holds_any_name_or_is_refused_at_the_start(postgres, tmp_path):
+    plain, latin = (
+        Settings(home=tmp_path, database_url=postgres.new_database(name)) for name in ("SQL_ASCII", "LATIN1")
+    )
+    database = Database(plain)
+    database.upgrade()
+    receive(Intake(plain, database), SpecificCharacterSet="ISO_IR 192", PatientName="张三")
+    with database.transaction() as connection:
+        assert connection.scalar(text("SELECT patient_name FROM studies")) == "张三"
+    with pytest.raises(ScreeningError, match="UTF8"):
+        Database(latin).upgrade()

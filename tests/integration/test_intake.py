@@ -81,7 +81,9 @@ def test_what_ingest_takes_from_a_disk(intake, database, tmp_path):
     assert [intake.accept_file(tmp_path / name) for name in ("IM0001", "b.DCM")] == ["stored", "stored"]
     with pytest.raises(UnsuitableError, match="not a DICOM"):
         intake.accept_file(tmp_path / "readme.txt")
-    assert [image.origin for image in rows(database, tables.images) if image.is_radiograph] == ["IM0001", "b.DCM"]
+    assert [(image.origin, image.is_radiograph) for image in rows(database, tables.images)] == [
+        (str(tmp_path / name), True) for name in ("IM0001", "b.DCM")
+    ]
 
 
 @pytest.mark.parametrize(

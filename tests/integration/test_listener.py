@@ -65,7 +65,7 @@ def test_echo_under_any_called_title(listen, settings):
 
 def test_success_for_stored_duplicate_private_and_malformed(listen, connect, database):
     listen()
-    film, odd = films.wrap(films.speckle()), films.wrap(films.speckle(), SOPInstanceUID="../01.a")
+    film, odd = films.wrap(films.speckle()), films.wrap(films.speckle(), SOPInstanceUID="../01.a" + "9" * 70)
     assert send(connect(), film, film, odd) == [0, 0, 0]
     assert send(connect(sop_class="1.2.3.4"), films.wrap(films.speckle(), SOPClassUID="1.2.3.4")) == [0]
     assert read_counts(database).pending == 3

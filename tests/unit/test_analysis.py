@@ -8,6 +8,7 @@ from screening.analysis import anchors, staging, triage
 from screening.analysis.findings import Opacity
 from screening.analysis.lungs import LEFT, RIGHT, Chest
 from screening.analysis.opacities import lung_field
+from screening.analysis.overlay import draw_overlay
 from screening.analysis.priority import concern
 from screening.analysis.zones import zone_map
 from screening.imaging.files import read_film
@@ -175,3 +176,13 @@ def test_unequal_spacing_is_measured_in_millimetres(screen):
     squashed = screen(cv2.resize(pixels, None, fx=1, fy=0.8, interpolation=cv2.INTER_AREA), PixelSpacing=[0.5, 0.4])
     areas = [sum(map(lung_field(each.chest).area_mm2, Zone)) for each in (square, squashed)]
     assert areas[0] == pytest.approx(areas[1], rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "spacing"), [(64, 9000, None), (9000, 64, None), (64, 64, [10, 3]), (900, 70, [1.5, 0.4])]
+)
+def test_a_chest_of_any_shape_gets_findings_and_pictures(screen, width, height, spacing):
+    result = screen(cv2.resize(films.chest(), (width, height), interpolation=cv2.INTER_AREA), PixelSpacing=spacing)
+    assert result.findings.status == "screened"
+    assert result.chest.stored_mask().shape == (height, width)
+    assert max(draw_overlay(result).shape) in (720, 721)
