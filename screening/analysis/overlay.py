@@ -28,12 +28,12 @@ def draw_overlay(screening: Screening) -> Array | None:
     picture = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
     if screening.heat_map is not None:
         picture = _with_heat(picture, screening.heat_map)
+    _draw_zones(picture, chest, dust)
     for opacity in screening.opacities:
         # Vessels seen end-on get boxes in any lung. In a zone graded clear they would only mislead.
         grade = dust.zones.get(opacity.zone)
         if opacity.shape is None or (grade and grade.profusion != Profusion.P0_0):
             _draw_opacity(picture, opacity, px_per_mm)
-    _draw_zones(picture, chest, dust)
     _label(picture, "Unverified AI output", 8, picture.shape[0] - 10, _WHITE)
     return picture
 

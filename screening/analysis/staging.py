@@ -17,6 +17,7 @@ ADULT_YEARS = 16
 _NARROWEST_ADULT_MM = 190
 FIRST_POSITIVE_LEVEL = Profusion.P1_0.rank - Profusion.P0_0.rank - 0.5
 """A level counts subcategories above 0/0. This one is the first that rounds to 1/0."""
+_FIRST_VISIBLE_LEVEL = 0.5
 
 
 def cell_levels(field: LungField, profusion_map: Array) -> dict[Zone, Array]:
@@ -67,7 +68,7 @@ def assess(
 def _grade(levels: Array) -> ZoneGrade:
     """0/- says that a lung is exceptionally clear, which the model never claims."""
     profusion = Profusion.from_rank(Profusion.P0_0.rank + max(zone_level(levels), 0))
-    return ZoneGrade(profusion, round(float(np.mean(levels >= 1)), 2))
+    return ZoneGrade(profusion, round(float(np.mean(levels >= _FIRST_VISIBLE_LEVEL)), 2))
 
 
 def _score(levels: Sequence[float], large_opacities: int) -> float:

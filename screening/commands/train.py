@@ -38,7 +38,7 @@ class _Defaults:
 _DEFAULTS = {
     Part.LUNGS: _Defaults(900, 32, 1.5e-3, "timm/resnet18.a1_in1k"),
     Part.TRIAGE: _Defaults(3000, 24, 7e-4, "timm/resnet50.a1_in1k"),
-    Part.OPACITIES: _Defaults(4000, 16, 3e-3),
+    Part.OPACITIES: _Defaults(7200, 16, 3e-3),
 }
 _FINE_TUNING = 0.2
 

@@ -168,7 +168,7 @@ def train(task: Task, schedule: Schedule, output: Path, *, start: Path | None = 
             losses.append(run.learn(task, batch))
             bar.update(line, advance=1, description=f"Training, loss {np.mean(losses[-20:]):.3f}")
             last = run.step == schedule.steps
-            if last or run.step % max(schedule.steps // _VALIDATIONS, _CHECKPOINT_EVERY) == 0:
+            if last or run.step % max(math.ceil(schedule.steps / _VALIDATIONS), _CHECKPOINT_EVERY) == 0:
                 bar.console.print(describe(run.validate(task, float(np.mean(losses[-50:])))), soft_wrap=True)
             if last or run.step % _CHECKPOINT_EVERY == 0:
                 run.save(checkpoint)

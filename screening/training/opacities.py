@@ -35,7 +35,8 @@ CROP_PX = 384
 _COARSEST_BACKGROUND_MM = 1.0
 _SMALLEST_REAL_MASS_MM = 18
 """Boxes are drawn loosely, so a smaller one may hold an opacity under 10 mm."""
-_LEVEL_WEIGHTS = (0.0003, 0.0008, 0.002, 0.25)
+_HEALTHY_EXTRA = 1.5
+_LEVEL_WEIGHTS = (0.0002, 0.0005, 0.0015, 0.2)
 """Eq. 1's alpha for each head. A crop holds hundreds of small opacities, and one large one at most."""
 
 
@@ -94,12 +95,12 @@ class OpacityTask(Task):
         require([film for film in self.held_out if not len(film.masses)], f"`val` {wanted}")
 
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
-        real = bool(self.with_masses) and rng.random() < 0.08
+        real = bool(self.with_masses) and rng.random() < 0.06
         pool = self.with_masses if real else self.healthy
         film = pick(rng, pool)
         crop, depth_mm = _crop(film, rng)
-        level = log_uniform(rng, 1, HIGHEST_LEVEL + 0.5) if rng.random() < 0.45 else 0
-        masses = int(rng.random() < (0.4 if level else 0.2))
+        level = log_uniform(rng, 1.2, HIGHEST_LEVEL + 0.5) if rng.random() < 0.5 else 0
+        masses = int(rng.random() < (0.4 if level else 0.35))
         sick = not real and depth_mm.any() and (level or masses)
         painted = paint(rng, crop.pixels, depth_mm, level, masses) if sick else crop
         pixels = _filmed(crop.pixels, painted.pixels, film, rng)
@@ -108,12 +109,14 @@ class OpacityTask(Task):
             "image": detail_enhanced(pixels, *film.contrast) * np.float32(log_uniform(rng, 0.8, 1.25)),
             "levels": resized(painted.levels, *cells),
             "graded": (resized(depth_mm, *cells) > 30) & (not real),
-            **_box_targets(painted.boxes, only_positives=real),
+            **_box_targets(painted.boxes, is_real=real),
         }
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
         errors = functional.smooth_l1_loss(outputs[-1][:, 0], batch["levels"], reduction="none", beta=0.7)
-        loss = (errors * batch["graded"]).sum() / batch["graded"].sum().clamp(min=1)
+        # Where a poor film leaves doubt, the grade should lean to healthy: such a film is never cleared anyway.
+        weights = batch["graded"] * (1 + _HEALTHY_EXTRA * (batch["levels"] == 0))
+        loss = (errors * weights).sum() / batch["graded"].sum().clamp(min=1)
         for level, weight in enumerate(_LEVEL_WEIGHTS):
             loss = loss + weight * detection_loss(outputs[level], batch[f"kinds{level}"], batch[f"offsets{level}"])
         return loss
@@ -166,13 +169,13 @@ def _filmed(before: Array, after: Array, film: _Lungs, rng: Generator) -> Array:
     return vendor_processing(after, rng, coarsest=2.4 if rng.random() < 0.85 else 4.5)
 
 
-def _box_targets(boxes: Array, *, only_positives: bool) -> dict[str, Array]:
-    """A real film may hold opacities that no one boxed, so nothing on it counts as background."""
+def _box_targets(boxes: Array, *, is_real: bool) -> dict[str, Array]:
+    """A real film may hold small opacities that no one boxed, so it teaches the large head alone."""
     targets = {}
     for level, stride in enumerate(STRIDES):
         chosen = boxes[boxes[:, 5] == level]
         kinds, targets[f"offsets{level}"] = encode(chosen[:, :4], chosen[:, 4], level, CROP_PX)
-        unsure = np.full(kinds.shape[1:], only_positives)
+        unsure = np.full(kinds.shape[1:], is_real and level != LARGE_LEVEL)
         if level == LARGE_LEVEL:
             centres = (np.arange(len(unsure)) + 0.5) * stride
             for x, y, width, height in chosen[:, :4]:

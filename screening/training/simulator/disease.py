@@ -47,8 +47,8 @@ def paint(rng: Generator, pixels: Array, depth_mm: Array, level: float, masses: 
     deep = depth_mm > 0.75 * depth_mm.max()
     for _ in range(masses):
         row, column = (int((index + rng.random()) * size[0] / len(deep)) for index in random_point(rng, deep))
-        long_axis_mm = log_uniform(rng, 13, 85)
-        added = mass(rng, size, (row, column), long_axis_mm, MM_PER_PX) * np.float32(rng.uniform(0.35, 0.9))
+        long_axis_mm = log_uniform(rng, 15, 85)
+        added = mass(rng, size, (row, column), long_axis_mm, MM_PER_PX) * np.float32(rng.uniform(0.45, 1))
         added = blurred(added, long_axis_mm * log_uniform(rng, 0.015, 0.11) / MM_PER_PX)
         x, y, width, height = cv2.boundingRect((added > 0.25 * added.max()).astype(np.uint8))
         thickness += added * cv2.resize((depth_mm / 110).clip(max=1), size[::-1])

@@ -38,7 +38,7 @@ def per_cm3(levels: Array, size_mm: float) -> Array:
     Standard films define profusion, and give no number, so this scale is ours. Smaller nodules must be many more
     to be seen alike.
     """
-    density: Array = 0.085 * levels.clip(0) ** 1.55 * (2.3 / size_mm) ** 2.3
+    density: Array = 0.15 * levels.clip(0) ** 1.3 * (2.3 / size_mm) ** 2.3
     return density
 
 
