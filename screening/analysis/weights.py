@@ -54,4 +54,4 @@ def load_weights(path: Path) -> Weights:
         for name, tensor in stored.items()
         if not name.endswith(_SCALE)
     }
-    return Weights(tensors, about.get("options", {}), about["thresholds"], about["training"])
+    return Weights(tensors, about["options"], about["thresholds"], about["training"])

@@ -35,6 +35,7 @@ CROP_PX = 384
 _COARSEST_BACKGROUND_MM = 1.0
 _SMALLEST_REAL_MASS_MM = 18
 """Boxes are drawn loosely, so a smaller one may hold an opacity under 10 mm."""
+_FILMS_TO_FIT = 1000
 _HEALTHY_EXTRA = 1.5
 _LEVEL_WEIGHTS = (0.0002, 0.0005, 0.0015, 0.2)
 """Eq. 1's alpha for each head. A crop holds hundreds of small opacities, and one large one at most."""
@@ -134,7 +135,11 @@ class OpacityTask(Task):
         figures = {"auc_simulated_small": auc(sick[0], levels), "auc_simulated_large": auc(sick[1], confidences)}
         if real:
             figures["auc_real_large"] = auc(np.array(real)[:, 1], confidences)
-        return {"score": float(np.mean(list(figures.values()))), **figures}, fit_thresholds(normal)
+        # `val` is too small to show one film in a hundred, and the training films flatter: the stricter one holds.
+        trained_on = [_worst(film, from_bytes(film.field.pixels), runner) for film in self.healthy[:_FILMS_TO_FIT]]
+        on_val, on_train = fit_thresholds(normal), fit_thresholds(trained_on)
+        thresholds = {name: max(value, on_train[name]) for name, value in on_val.items()}
+        return {"score": float(np.mean(list(figures.values()))), **figures}, thresholds
 
 
 def _worst(film: _Lungs, pixels: Array, runner: Runner) -> tuple[float, float]:

@@ -23,8 +23,11 @@ def fit_thresholds(
     """Whatever the data, a film that is more likely abnormal than not is flagged, and only such a film is urgent."""
     labels = np.array([LABELS.index(str(example.label)) for example in examples])
 
+    # Normal and abnormal films count alike in all, or the probabilities would echo how the set was collected.
+    weights = 1 / np.bincount(labels == NORMAL)[(labels == NORMAL).astype(int)]
+
     def surprise(scaling: Mapping[str, float]) -> float:
-        return float(-np.log(softmax(calibrated(logits, scaling))[np.arange(len(labels)), labels] + 1e-9).sum())
+        return float(-np.log(softmax(calibrated(logits, scaling))[np.arange(len(labels)), labels] + 1e-9) @ weights)
 
     scaling = {name: earlier[name] for name in _UNCALIBRATED}
     if min(np.sum(labels == NORMAL), np.sum(labels != NORMAL)) >= _FEWEST_TO_SCALE:
