@@ -81,6 +81,11 @@ class Chest:
         return Spacing(estimate, estimate, "estimated")
 
     @property
+    def pixel_mm(self) -> float:
+        """A stored pixel's longer side, which limits what the film can show."""
+        return max(self.spacing.x_mm, self.spacing.y_mm)
+
+    @property
     def extent_mm(self) -> tuple[float, float]:
         """The whole film's width and height."""
         return self.film.shape[1] * self.spacing.x_mm, self.film.shape[0] * self.spacing.y_mm

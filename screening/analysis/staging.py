@@ -17,7 +17,8 @@ ADULT_YEARS = 16
 _NARROWEST_ADULT_MM = 190
 FIRST_POSITIVE_LEVEL = Profusion.P1_0.rank - Profusion.P0_0.rank - 0.5
 """A level counts subcategories above 0/0. This one is the first that rounds to 1/0."""
-_FIRST_VISIBLE_LEVEL = 0.5
+FIRST_VISIBLE_LEVEL = FIRST_POSITIVE_LEVEL - 1
+"""The first that rounds to 0/1."""
 
 
 def cell_levels(field: LungField, profusion_map: Array) -> dict[Zone, Array]:
@@ -68,7 +69,7 @@ def assess(
 def _grade(levels: Array) -> ZoneGrade:
     """0/- says that a lung is exceptionally clear, which the model never claims."""
     profusion = Profusion.from_rank(Profusion.P0_0.rank + max(zone_level(levels), 0))
-    return ZoneGrade(profusion, round(float(np.mean(levels >= _FIRST_VISIBLE_LEVEL)), 2))
+    return ZoneGrade(profusion, round(float(np.mean(levels >= FIRST_VISIBLE_LEVEL)), 2))
 
 
 def _score(levels: Sequence[float], large_opacities: int) -> float:
@@ -100,8 +101,8 @@ def _obstacle(chest: Chest, reading: Reading, verdict: gbz70.Verdict) -> str | N
         return "the film's edge cuts off part of the lungs"
     if (chest.film.view or "").startswith("AP"):
         return "an AP view cannot exclude small opacities"
-    if (pixel_mm := max(chest.spacing.x_mm, chest.spacing.y_mm)) > COARSEST_MM:
-        return f"pixels of {pixel_mm:.2f} mm are too coarse to exclude small opacities"
+    if chest.pixel_mm > COARSEST_MM:
+        return f"pixels of {chest.pixel_mm:.2f} mm are too coarse to exclude small opacities"
     return None
 
 

@@ -39,7 +39,7 @@ def fit(examples: Sequence[Example], screener: Screener, warn: Warn) -> Calibrat
     for example, chest in read_chests(labelled, screener.unet, "Screening", warn):
         seen.append(example)
         rows.append(screener.run_triage([chest])[0][0])
-        if example.is_healthy_adult and max(chest.spacing.x_mm, chest.spacing.y_mm) <= COARSEST_MM:
+        if example.is_healthy_adult and chest.pixel_mm <= COARSEST_MM:
             signs.append(opacity_thresholds.worst_signs(lung_field(chest), screener.detector))
     _require_healthy(seen)
     logits, earlier = np.stack(rows), screener.amfnet.thresholds

@@ -55,14 +55,13 @@ class _Lungs:
 def _load(examples: Sequence[Example], unet: Runner, description: str, warn: Warn) -> list[_Lungs]:
     loaded = []
     for example, chest in read_chests([e for e in examples if e.is_healthy_adult or e.marks], unet, description, warn):
-        pixel_mm = max(chest.spacing.x_mm, chest.spacing.y_mm)
-        if pixel_mm > _COARSEST_BACKGROUND_MM or (example.marks and chest.corrections):
+        if chest.pixel_mm > _COARSEST_BACKGROUND_MM or (example.marks and chest.corrections):
             continue
         field = lung_field(chest)
         masses = _mass_boxes(example.marks, chest, field)
         if min(field.pixels.shape) >= CROP_PX and (len(masses) or not example.marks):
             packed, depth_mm = replace(field, pixels=to_bytes(field.pixels)), lung_depth_mm(field.zones, 4 * MM_PER_PX)
-            loaded.append(_Lungs(packed, depth_mm, pixel_mm / MM_PER_PX, contrast_range(field.pixels), masses))
+            loaded.append(_Lungs(packed, depth_mm, chest.pixel_mm / MM_PER_PX, contrast_range(field.pixels), masses))
     return loaded
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from screening.analysis.opacities import LungField, detector_input, large_candidates
 from screening.analysis.runtime import Runner
-from screening.analysis.staging import FIRST_POSITIVE_LEVEL, cell_levels, zone_level
+from screening.analysis.staging import FIRST_POSITIVE_LEVEL, FIRST_VISIBLE_LEVEL, cell_levels, zone_level
 
 
 def worst_signs(field: LungField, detector: Runner) -> tuple[float, float]:
@@ -19,7 +19,7 @@ def worst_signs(field: LungField, detector: Runner) -> tuple[float, float]:
 def fit_thresholds(healthy: Sequence[tuple[float, float]]) -> dict[str, float]:
     """From `worst_signs`: at most 3% of healthy adults reach 1/0, 8% reach 0/1, and 1% get a large opacity."""
     levels, confidences = np.array(healthy).T
-    excess = np.quantile(levels, (0.97, 0.92)) - (FIRST_POSITIVE_LEVEL, FIRST_POSITIVE_LEVEL - 1)
+    excess = np.quantile(levels, (0.97, 0.92)) - (FIRST_POSITIVE_LEVEL, FIRST_VISIBLE_LEVEL)
     return {
         "profusion_offset": max(float(excess.max()), 0.0),
         "large_opacity": max(float(np.quantile(confidences, 0.99)), 0.5),
