@@ -12,9 +12,14 @@ from screening.commands import (
     evaluate,
     ingest,
     models,
+    pacs,
+    reading,
+    report,
     reprocess,
+    roster,
     scan,
     services,
+    simulate,
     status,
     train,
     worklist,
@@ -41,9 +46,14 @@ for command in (
     train.train,
     evaluate.evaluate,
     calibrate.calibrate,
+    simulate.simulate,
     doctor.doctor,
 ):
     app.command()(command)
+app.add_typer(roster.app, name="roster")
+app.add_typer(reading.app, name="reading")
+app.add_typer(report.app, name="report")
+app.add_typer(pacs.app, name="pacs")
 app.add_typer(models.app, name="models")
 app.add_typer(audit.app, name="audit")
 app.add_typer(services.db, name="db")

@@ -4,3 +4,4 @@ NOT_A_DEVICE = "Not a certified medical device. It orders the reading; a reader 
 STAGE_UNVALIDATED = (
     "Profusion and stage were learnt from simulated disease, and are not validated on real pneumoconiosis."
 )
+NOTICES = (NOT_A_DEVICE, STAGE_UNVALIDATED)

@@ -1,18 +1,41 @@
 """Settings, from `SCREENING_*` variables or a TOML file. A variable wins over the file."""
 
 import os
+import re
 import tomllib
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, Field, FilePath, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, FilePath, PositiveInt, ValidationError, field_validator
 
 from screening.errors import ScreeningError
 
 PREFIX = "SCREENING_"
 FILE_NAME = "screening.toml"
 DEFAULT_HOME = "~/.local/share/screening"
+_OVERDUE_DAYS = {"urgent": 1, "high": 7, "review": 14, "routine": 30}
+_RECALL_MONTHS = {"silica": 12, "asbestos": 12, "coal": 24, "*": 12}
+
+
+class Peer(NamedTuple):
+    """Another DICOM service."""
+
+    ae_title: str
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.ae_title}@{self.host}:{self.port}"
+
+
+def _as_peer(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    found = re.fullmatch(r"([ -\[\]-~]{1,16})@\[?([^@\s\[\]]+)\]?:(\d{1,5})", value.strip())
+    if not (found and 0 < int(found[3]) < 2**16):
+        raise ValueError("write it as AE_TITLE@HOST:PORT, such as PACS@10.0.0.5:104")
+    return found.groups()
 
 
 def _as_list(value: Any) -> Any:
@@ -44,6 +67,13 @@ class Settings(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True
     retention_days: int | None = Field(None, ge=1, le=36500)
     metrics_host: str = "127.0.0.1"
     metrics_port: int | None = Field(None, ge=1, le=65535)
+    pacs: Annotated[Peer | None, BeforeValidator(_as_peer)] = None
+    send_results_to: Annotated[Peer | None, BeforeValidator(_as_peer)] = None
+    pacs_tls_ca: FilePath | None = None
+    double_reading: bool = False
+    overdue_days: Annotated[dict[str, PositiveInt], BeforeValidator(_as_table)] = {}
+    recall_months: Annotated[dict[str, Annotated[int, Field(ge=1, le=120)]], BeforeValidator(_as_table)] = {}
+    pdf_font: FilePath | None = None
 
     @field_validator("home")
     @classmethod
@@ -66,6 +96,23 @@ class Settings(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True
                 raise ValueError(f"write {sender!r} as AE_TITLE@ADDRESS, such as PACS@10.0.0.5")
             ip_network(network, strict=False)
         return senders
+
+    @field_validator("overdue_days")
+    @classmethod
+    def _by_priority(cls, days: dict[str, int]) -> dict[str, int]:
+        days = _OVERDUE_DAYS | {name.strip().lower(): min(value, 36500) for name, value in days.items()}
+        if len(days) > len(_OVERDUE_DAYS):
+            raise ValueError(f"the priorities are {', '.join(_OVERDUE_DAYS)}: write it as high=3,review=10")
+        return days
+
+    @field_validator("recall_months")
+    @classmethod
+    def _by_dust(cls, months: dict[str, int]) -> dict[str, int]:
+        return _RECALL_MONTHS | {name.strip().casefold(): value for name, value in months.items()}
+
+    def character_set(self, ae_title: str) -> str | None:
+        """The one that overrules this sender's headers."""
+        return self.character_sets.get(ae_title, self.character_sets.get("*"))
 
     def allows(self, ae_title: str, address: str) -> bool:
         """Whether this sender may connect. With no list, this machine alone may."""

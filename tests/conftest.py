@@ -6,9 +6,11 @@ import pytest
 
 from screening.analysis.bundle import SHIPPED, Bundle
 from screening.analysis.screener import Screener
+from screening.reports.worklist import Filter, Worklist
 from screening.settings import Settings
 from screening.store.database import Database
 from screening.store.intake import Intake
+from tests.findings import finish, receive
 from tests.servers import Postgres, Site, free_port, start_redis
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -91,3 +93,20 @@ def any_site(request, tmp_path, site_settings):
             site.start(command)
     yield site
     site.close()
+
+
+@pytest.fixture
+def add(intake, database):
+    """Receives a film, and gives it these findings unless they are None."""
+
+    def add(findings, **elements):
+        receive(intake, SpecificCharacterSet="ISO_IR 192", **elements)
+        if findings:
+            finish(database, findings)
+
+    return add
+
+
+@pytest.fixture
+def listed(settings, database):
+    return lambda limit=None, settings=settings, **wanted: Worklist(settings, database, Filter(**wanted), limit)

@@ -17,6 +17,7 @@ import psycopg2
 import pytest
 
 SCREENING = str(Path(sys.executable).with_name("screening"))
+NO_DELAY = {"TCP_NODELAY": "1"}
 
 
 def tool(name):
@@ -110,6 +111,27 @@ def start_redis(folder):
     return Process(command, folder / "redis.log", port, cwd=folder)
 
 
+class Orthanc(Process):
+    """A PACS that knows the listener on `listener_port` as SCREENING."""
+
+    def __init__(self, folder, listener_port, **configuration):
+        folder.mkdir(exist_ok=True)
+        self.folder, port = folder, free_port()
+        modalities = {"screening": {"AET": "SCREENING", "Host": "127.0.0.1", "Port": listener_port}}
+        configuration = {"DicomModalities": modalities, "DicomPort": port, "HttpServerEnabled": False, **configuration}
+        (folder / "orthanc.json").write_text(json.dumps(configuration))
+        super().__init__([tool("Orthanc"), "orthanc.json"], folder / "log", port, cwd=folder, env=os.environ | NO_DELAY)
+        self.peer = f"ORTHANC@127.0.0.1:{port}"
+
+    def store(self, *paths, syntax="-xs"):
+        subprocess.run(
+            [tool("storescu"), syntax, "127.0.0.1", str(self.port), *paths], check=True, env=os.environ | NO_DELAY
+        )
+
+    def files(self):
+        return list(self.folder.glob("OrthancStorage/??/??/*"))
+
+
 class Site:
     """One installation, used through its commands alone."""
 
@@ -135,7 +157,7 @@ class Site:
 
     def storescu(self, *arguments, called="SCREENING"):
         command = [tool("storescu"), "-aec", called, "127.0.0.1", str(self.port), *map(str, arguments)]
-        return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"TCP_NODELAY": "1"})
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | NO_DELAY)
 
     def status(self):
         return json.loads(self.run("status", "--json").stdout)

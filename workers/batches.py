@@ -29,7 +29,7 @@ class BatchWorker:
 
     def __init__(self, settings: Settings) -> None:
         self.home, self.database, self.files = settings.home, Database(settings), FileStore(settings)
-        self.name = jobs.worker_name()
+        self.name, self.sends = jobs.worker_name(), settings.send_results_to is not None
         self.batch_size = GPU_BATCH if best_device().type == "cuda" else _CPU_BATCH
         self._loaded: tuple[str, Screener] | None = None
 
@@ -91,7 +91,9 @@ class BatchWorker:
             self._keep_overlay(job, screening, version)
         with self.database.writing() as connection:
             for job, screening in done:
-                results.record(connection, job, screening.findings, screening.opacities, version, self.name)
+                results.record(
+                    connection, job, screening.findings, screening.opacities, version, self.name, send=self.sends
+                )
         for job, screening in done:
             log.info("result", extra={"image": job.image_id, "status": screening.findings.status})
 

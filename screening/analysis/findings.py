@@ -9,6 +9,8 @@ from screening.standards.gbz70 import Stage
 from screening.standards.reading import LargeOpacity, Profusion, Shape, Zone
 
 CLASSES = ("covid19", "normal", "pneumonia", "tuberculosis")
+LABELS = (*CLASSES, "other")
+LABEL_NAMES = {**{label: label for label in LABELS}, "covid": "covid19", "covid_19": "covid19", "tb": "tuberculosis"}
 
 
 class Status(StrEnum):

@@ -25,9 +25,11 @@ class Rank(IntEnum):
 
     ACUTE = 10
     LARGE_OPACITY = 20
+    PROGRESSION = 110
     SMALL_OPACITIES = 120
     UNSCREENED = 210
     POSSIBLE = 220
+    OVERDUE = 225
     NO_STAGE = 230
     WAITING = 240
     NOTHING = 300
@@ -35,6 +37,10 @@ class Rank(IntEnum):
     @property
     def priority(self) -> Priority:
         return list(Priority)[self // 100]
+
+
+FINDINGS = frozenset((Rank.ACUTE, Rank.LARGE_OPACITY, Rank.PROGRESSION, Rank.SMALL_OPACITIES, Rank.POSSIBLE))
+"""The ranks at which the models have seen something."""
 
 
 @dataclass(frozen=True)

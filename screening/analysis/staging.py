@@ -15,10 +15,25 @@ from screening.standards.reading import LargeOpacity, Profusion, Reading, Zone, 
 COARSEST_MM = 0.5
 ADULT_YEARS = 16
 _NARROWEST_ADULT_MM = 190
-FIRST_POSITIVE_LEVEL = Profusion.P1_0.rank - Profusion.P0_0.rank - 0.5
-"""A level counts subcategories above 0/0. This one is the first that rounds to 1/0."""
-FIRST_VISIBLE_LEVEL = FIRST_POSITIVE_LEVEL - 1
-"""The first that rounds to 0/1."""
+FIRST_VISIBLE_LEVEL, FIRST_POSITIVE_LEVEL = 0.5, 1.5
+"""The first levels that round to 0/1 and to 1/0."""
+
+
+def level_of(profusion: Profusion) -> int:
+    """A level counts subcategories above 0/0."""
+    return profusion.rank - Profusion.P0_0.rank
+
+
+def profusion_at(level: float) -> Profusion:
+    """The nearest subcategory. 0/- says that a lung is exceptionally clear, which the model never claims."""
+    return Profusion.from_rank(Profusion.P0_0.rank + max(level, 0))
+
+
+def calibrated(levels: Array, thresholds: Mapping[str, float]) -> Array:
+    """The offset says where 1/0 begins. The scale stretches what lies above, so it hardly changes who is flagged."""
+    shifted: Array = levels - thresholds["profusion_offset"]
+    shifted += (shifted - FIRST_POSITIVE_LEVEL).clip(0) * (thresholds.get("profusion_scale", 1) - 1)
+    return shifted
 
 
 def cell_levels(field: LungField, profusion_map: Array) -> dict[Zone, Array]:
@@ -38,7 +53,7 @@ def assess(
     chest: Chest, field: LungField, profusion_map: Array, opacities: Sequence[Opacity], thresholds: Mapping[str, float]
 ) -> tuple[Pneumoconiosis, str | None]:
     """The findings, and the reason if they have no stage."""
-    cells = cell_levels(field, profusion_map - thresholds["profusion_offset"])
+    cells = cell_levels(field, calibrated(profusion_map, thresholds))
     grades = {zone: _grade(levels) for zone, levels in cells.items()}
     large = tuple(
         LargeOpacity(o.zone, max(o.width_mm, o.height_mm), min(o.width_mm, o.height_mm))
@@ -67,9 +82,7 @@ def assess(
 
 
 def _grade(levels: Array) -> ZoneGrade:
-    """0/- says that a lung is exceptionally clear, which the model never claims."""
-    profusion = Profusion.from_rank(Profusion.P0_0.rank + max(zone_level(levels), 0))
-    return ZoneGrade(profusion, round(float(np.mean(levels >= FIRST_VISIBLE_LEVEL)), 2))
+    return ZoneGrade(profusion_at(zone_level(levels)), round(float(np.mean(levels >= FIRST_VISIBLE_LEVEL)), 2))
 
 
 def _score(levels: Sequence[float], large_opacities: int) -> float:

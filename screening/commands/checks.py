@@ -4,13 +4,17 @@ import socket
 import tempfile
 from collections.abc import Callable
 
+from pynetdicom import build_context
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+
 from screening.analysis.runtime import best_device
 from screening.analysis.screener import Screener
 from screening.errors import ScreeningError
 from screening.pacs.listener import bind_address
+from screening.pacs.peers import associated, check_status
 from screening.pacs.transport import tls_context
 from screening.settings import Settings
-from screening.store import audit, models, upkeep
+from screening.store import audit, models, outbox, upkeep
 from screening.store.counts import read_counts
 from screening.store.database import Database
 from screening.store.files import FileStore
@@ -52,8 +56,8 @@ def _listener(settings: Settings, _: Database) -> str:
     return f"{address}:{settings.port} is open, {'with' if tls else 'without'} TLS"
 
 
-def _queue(_: Settings, database: Database) -> str:
-    counts = read_counts(database)
+def _queue(settings: Settings, database: Database) -> str:
+    counts = read_counts(database, settings)
     if problem := counts.stall():
         raise ScreeningError(f"{problem}: run `screening worker`, or read its log")
     if counts.failed:
@@ -71,6 +75,18 @@ def _images(settings: Settings, database: Database) -> str:
     return "every row has its file" + (f"; the listener will queue {strays} files that have no row" if strays else "")
 
 
+def _pacs(settings: Settings, database: Database) -> str:
+    peers = dict.fromkeys(filter(None, (settings.pacs, settings.send_results_to)))
+    for peer in peers:
+        with associated(settings, peer, [build_context(Verification)]) as association:
+            check_status(association.send_c_echo(), peer, "an echo")
+    with database.transaction() as connection:
+        count, problem = outbox.unsent(connection)
+    if problem:
+        raise ScreeningError(f"{count} results wait in the outbox: {problem}. `screening pacs send` tries again now")
+    return f"{' and '.join(map(str, peers))} answered" if peers else "none is set, so no result is sent"
+
+
 def _audit(_: Settings, database: Database) -> str:
     return f"{audit.verify(database)[0]} rows, intact"
 
@@ -81,6 +97,7 @@ CHECKS: dict[str, Callable[[Settings, Database], str]] = {
     "broker": _broker,
     "models": _models,
     "listener": _listener,
+    "pacs": _pacs,
     "queue": _queue,
     "images": _images,
     "audit log": _audit,

@@ -6,11 +6,21 @@ from typing import Annotated
 
 import typer
 
-from screening.commands.common import DataArgument, JsonFlag, ModelsOption, WhereOption, note, output_stream
+from screening.commands.common import (
+    DataArgument,
+    JsonFlag,
+    ModelsOption,
+    ReadingsFlag,
+    WhereOption,
+    load_examples,
+    note,
+    output_stream,
+)
 
 
 def evaluate(
-    data: DataArgument,
+    data: DataArgument = None,
+    readings: ReadingsFlag = False,
     where: WhereOption = None,
     split: Annotated[
         str | None, typer.Option(help="train, val, test or all. If left out: test if there is one, or else all.")
@@ -32,7 +42,7 @@ def evaluate(
     from screening.store import models
     from screening.training import dataset, evaluation
 
-    examples = dataset.filtered(dataset.read_dataset(data), where or [])
+    examples = load_examples(data, where, readings=readings)
     split = split or ("test" if dataset.in_split(examples, "test") else "all")
     examples = dataset.filtered(examples, [] if split == "all" else [f"split={split}"])
     groupings = [[dataset.check_column(examples, name) for name in names.split(",")] for names in by or []]

@@ -17,11 +17,11 @@ def ingest(
     """Take in films from disk, as the listener does. They are screened after any live films."""
     from screening.commands.waiting import wait_for_jobs
     from screening.imaging.disk import find_files
-    from screening.imaging.header import clean
     from screening.progress import tracked
     from screening.store.intake import Intake
     from screening.store.jobs import Lane
     from screening.store.tables import jobs
+    from screening.text import clean
     from workers.app import Waker, create_app, wake
 
     settings, database = open_store()

@@ -30,8 +30,9 @@ def reprocess(
         raise ScreeningError("--until must be later than --since")
     settings, database = open_store()
     version = models.active(settings.home, database).version
-    due, received = reprocessing.count(database, selection, version)
+    received = reprocessing.count_received(database, selection)
     if dry_run:
+        due = reprocessing.count_due(database, selection, version)
         print(f"Would queue {due} of the period's {received} films for models {version}.")
         return
     queued = reprocessing.queue(database, selection, version, to_report=not no_wait)
@@ -50,5 +51,8 @@ def reprocess(
     print(f"The priority of {len(changes)} {'study' if len(changes) == 1 else 'studies'} changed.")
     for change in changes:
         who = f"{change.patient_id}  {change.patient_name}  {change.study_instance_uid}"
-        print(f"{change.before} -> {change.after}  {who}  {change.reason}", flush=True)
+        signed = "  SIGNED AS CLEAR" * change.signed_clear
+        print(f"{change.before} -> {change.after}  {who}  {change.reason}{signed}", flush=True)
+    if any(change.signed_clear for change in changes):
+        print("Readings stand as they were signed. To look at those films again: screening worklist --state recheck")
     reprocessing.mark_reported(database, selection)

@@ -48,7 +48,7 @@ def scan(
 
 def _line(path: Path, findings: "Findings") -> str:
     from screening.analysis.priority import concern
-    from screening.imaging.header import clean
+    from screening.text import clean
 
     verdict, dust = concern(findings), findings.pneumoconiosis
     stage = f" (suggested stage {dust.stage})" if dust and dust.stage else ""

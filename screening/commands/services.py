@@ -105,4 +105,10 @@ def _listener(settings: "Settings", database: "Database") -> AbstractContextMana
     intake = Intake(settings, database)
     serve_health(settings, intake)
     threading.Thread(target=keep_up, args=(settings, intake), name="upkeep", daemon=True).start()
+    if settings.send_results_to:
+        from screening.pacs.sending import keep_sending
+
+        threading.Thread(
+            target=keep_sending, args=(intake, settings.send_results_to), name="outbox", daemon=True
+        ).start()
     return listening(settings, intake, Waker(create_app(settings)))

@@ -13,7 +13,7 @@ def status(as_json: JsonFlag = False) -> None:
     from screening.store.counts import read_counts
 
     settings, database = open_store()
-    counts, version = read_counts(database), models.active(settings.home, database).version
+    counts, version = read_counts(database, settings), models.active(settings.home, database).version
     if as_json:
         print(json.dumps({**asdict(counts), "models": version}))
         return
@@ -23,14 +23,17 @@ def status(as_json: JsonFlag = False) -> None:
         "  screened": counts.screened,
         "  not assessed": f"{counts.not_assessed} ({counts.other_objects} received are not radiographs)",
         "  failed": counts.failed,
-        "Studies": ", ".join(f"{count} {priority}" for priority, count in counts.studies.items()),
+        "Studies to read": ", ".join(f"{count} {priority}" for priority, count in counts.studies.items()),
+        "  to look at again": f"{counts.rechecks} signed as clear, and flagged since",
+        "  identity in doubt": counts.conflicts,
+        "Results not sent": counts.unsent_results,
         "Longest wait": _duration(counts.oldest_pending_seconds),
         "Since last image": _duration(counts.last_received_seconds),
         "Models": version,
         "Data folder": settings.home,
     }
     for name, value in lines.items():
-        print(f"{name:<18}{value}")
+        print(f"{name:<21}{value}")
 
 
 def _duration(seconds: float | None) -> str:

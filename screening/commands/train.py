@@ -8,12 +8,12 @@ from typing import Annotated
 import typer
 
 from screening.analysis.bundle import Part
-from screening.commands.common import DataArgument, WhereOption, announce, note
+from screening.commands.common import DataArgument, ReadingsFlag, WhereOption, announce, load_examples, note
 from screening.errors import ScreeningError
 
 
 class Recipe(StrEnum):
-    """How to train triage."""
+    """How to train triage or the detector."""
 
     DEFAULT = "default"
     PAPER = "paper"
@@ -24,6 +24,7 @@ class Branches(StrEnum):
 
     BOTH = "both"
     RESNET = "resnet"
+    RESNET18 = "resnet18"
     MFNET = "mfnet"
 
 
@@ -40,20 +41,20 @@ _DEFAULTS = {
     Part.TRIAGE: _Defaults(3000, 24, 7e-4, "timm/resnet50.a1_in1k"),
     Part.OPACITIES: _Defaults(7200, 16, 3e-3),
 }
+_PAPER_DETECTOR = _Defaults(10_000, 32, 1e-3)
 _FINE_TUNING = 0.2
 
 
 def train(
     part: Annotated[Part, typer.Argument(help="The network to train.")],
-    data: DataArgument,
+    data: DataArgument = None,
+    readings: ReadingsFlag = False,
     boxes: Annotated[Path | None, typer.Option(exists=True, help="opacities: a CSV of boxes on real masses.")] = None,
     not_chest: Annotated[
         Path | None, typer.Option(exists=True, help="lungs: a folder of images that the gate must refuse.")
     ] = None,
     where: WhereOption = None,
-    recipe: Annotated[Recipe, typer.Option(help="triage: 'paper' reproduces the paper; never screen with it.")] = (
-        Recipe.DEFAULT
-    ),
+    recipe: Annotated[Recipe, typer.Option(help="'paper' follows the paper; never screen with it.")] = (Recipe.DEFAULT),
     branches: Annotated[Branches, typer.Option(help="triage: one branch alone, for comparison.")] = Branches.BOTH,
     start: Annotated[
         str | None, typer.Option("--from", metavar="VERSION", help="Fine-tune this version, or 'shipped'.")
@@ -75,21 +76,25 @@ def train(
     from screening.settings import load_settings
     from screening.store import models
     from screening.training import loop
-    from screening.training.dataset import Example, filtered, read_dataset, split_by_name
+    from screening.training.dataset import Example, split_by_name
     from screening.training.lungs import LungTask
-    from screening.training.opacities import OpacityTask
+    from screening.training.opacities import OpacityTask, PaperOpacityTask
     from screening.training.triage import DefaultRecipe, PaperRecipe
 
     settings, defaults = load_settings(), _DEFAULTS[part]
-    if part != Part.TRIAGE and (recipe, branches) != (Recipe.DEFAULT, Branches.BOTH):
-        raise ScreeningError("--recipe and --branches are for `train triage` alone")
+    if (part, recipe) == (Part.LUNGS, Recipe.PAPER) or (part != Part.TRIAGE and branches != Branches.BOTH):
+        raise ScreeningError("--recipe is for triage and opacities, and --branches for triage alone")
+    if (part, recipe) == (Part.OPACITIES, Recipe.PAPER):
+        defaults = _PAPER_DETECTOR
+    if branches == Branches.RESNET18:
+        imagenet = imagenet or _DEFAULTS[Part.LUNGS].imagenet
     folder = output or settings.home / "training" / part
     checkpoint = folder / loop.CHECKPOINT
     if resume and not checkpoint.exists():
         raise ScreeningError(f"there is no checkpoint in {folder} to resume")
     if checkpoint.exists() and not resume:
         raise ScreeningError(f"{folder} holds an unfinished run: add --resume, or choose another --output")
-    base, examples = models.choose(settings, start), filtered(read_dataset(data, boxes), where or [])
+    base, examples = models.choose(settings, start), load_examples(data, where, readings=readings, boxes=boxes)
     task: loop.Task
     if part == Part.LUNGS:
         others = [Example(path, split_by_name(path.name)) for path in find_files([not_chest] if not_chest else [])]
@@ -98,7 +103,8 @@ def train(
         method = PaperRecipe if recipe == Recipe.PAPER else DefaultRecipe
         task = method(examples, load_runner(base, Part.LUNGS), branches.value, imagenet or defaults.imagenet, note)
     else:
-        task = OpacityTask(examples, load_runner(base, Part.LUNGS), note)
+        kind = PaperOpacityTask if recipe == Recipe.PAPER else OpacityTask
+        task = kind(examples, load_runner(base, Part.LUNGS), load_runner(base, Part.OPACITIES), note)
     scale = _FINE_TUNING if start else 1
     schedule = loop.Schedule(
         steps or round(defaults.steps * scale),

@@ -13,6 +13,7 @@ from screening.imaging.radiograph import Array, Radiograph, binned
 from screening.imaging.spacing import Spacing
 from screening.imaging.stored import trimmed, without_padding, without_unused_bits
 from screening.imaging.tone import displayed
+from screening.text import clean
 
 _PLAUSIBLE_FILM_MM = (100, 700)
 
@@ -57,7 +58,7 @@ def _decode(dataset: Dataset) -> Array:
     try:
         stored = pixel_array(dataset, index=0, decoding_plugin=plugin_for(syntax), correct_unused_bits=False)
     except Exception as error:
-        cause = header.clean(" ".join(str(error).split()).rpartition("plugins: ")[2])
+        cause = clean(" ".join(str(error).split()).rpartition("plugins: ")[2])
         raise UnreadableError(f"the pixel data cannot be decoded: {cause}") from error
     return stored[..., 1] if stored.ndim == 3 else stored
 

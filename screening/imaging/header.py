@@ -4,8 +4,6 @@ import io
 import math
 import re
 import zlib
-from contextlib import suppress
-from datetime import date
 from typing import Any
 
 from pydicom import Dataset, dcmread, uid
@@ -14,17 +12,21 @@ from pydicom.filereader import read_dataset as read_elements
 from pydicom.filereader import read_preamble
 from pydicom.multival import MultiValue
 
+from screening.dates import dicom_date
 from screening.errors import UnreadableError
 from screening.imaging.limits import check_bytes
+from screening.text import clean
 
-_RADIOGRAPH_CLASSES = (
+RADIOGRAPH_CLASSES = (
     uid.ComputedRadiographyImageStorage,
     uid.DigitalXRayImageStorageForPresentation,
     uid.DigitalXRayImageStorageForProcessing,
     uid.XRayRadiofluoroscopicImageStorage,
 )
-_RADIOGRAPH_MODALITIES = ("CR", "DX", "DR", "RG", "XR")
+RADIOGRAPH_MODALITIES = ("CR", "DX", "DR", "RG", "XR")
 _OTHER_MODALITIES = ("CT", "MR", "US", "NM", "PT", "MG", "ECG", "ES", "OP", "SR", "DOC", "PR", "KO", "SEG")
+OWN_MODEL_NAME = "screening: unverified AI output"
+"""Marks what we send to a PACS, which may forward it back."""
 UNKNOWN_FORMAT = "not a DICOM, PNG or JPEG file"
 _FIRST_GROUPS = (b"\2\0", b"\x08\0", b"\0\x08")
 """How a data set with no preamble can begin."""
@@ -92,11 +94,6 @@ def values(dataset: Dataset, keyword: str) -> list[Any]:
     return [] if value is None else [value]
 
 
-def clean(value: str) -> str:
-    """Text that a database, a terminal and a page can all hold: no control characters, and of bounded length."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "", value).strip()[:255]
-
-
 def text(dataset: Dataset, keyword: str) -> str:
     """An element as clean text."""
     return clean("\\".join(map(str, values(dataset, keyword))))
@@ -111,16 +108,9 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
     return parsed if all(map(math.isfinite, parsed)) else []
 
 
-def parse_date(raw: str) -> date | None:
-    """A DICOM date, also in the old dotted form."""
-    with suppress(ValueError):
-        return date.fromisoformat(re.sub(r"[./-]", "", raw))
-    return None
-
-
 def age_years(dataset: Dataset) -> float | None:
     """The patient's age at the study. An age of zero is what devices write when they do not know."""
-    born, studied = (parse_date(text(dataset, keyword)) for keyword in ("PatientBirthDate", "StudyDate"))
+    born, studied = (dicom_date(text(dataset, keyword)) for keyword in ("PatientBirthDate", "StudyDate"))
     if born and studied and born < studied:
         return (studied - born).days / 365.25
     if match := re.fullmatch(r"(\d{1,3})([DWMY]?)", text(dataset, "PatientAge").upper()):
@@ -133,7 +123,9 @@ def other_kind(dataset: Dataset) -> str | None:
     sop_class, modality = uid.UID(text(dataset, "SOPClassUID")), text(dataset, "Modality").upper()
     if "FileSetID" in dataset:
         return "a DICOMDIR index"
-    if sop_class in _RADIOGRAPH_CLASSES or (modality in _RADIOGRAPH_MODALITIES and "Rows" in dataset):
+    if text(dataset, "ManufacturerModelName") == OWN_MODEL_NAME:
+        return "one of our own results"
+    if sop_class in RADIOGRAPH_CLASSES or (modality in RADIOGRAPH_MODALITIES and "Rows" in dataset):
         return None
     if modality in _OTHER_MODALITIES:
         return f"the modality is {modality}"

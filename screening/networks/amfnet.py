@@ -1,15 +1,18 @@
 """AMFNet (Zhou et al., Scientific Reports 2025, doi:10.1038/s41598-025-13479-1)."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from screening.networks.layers import conv_bn_relu
 from screening.networks.mfnet import MFNet
-from screening.networks.resnet import Bottleneck, ResNet
+from screening.networks.resnet import BasicBlock, Bottleneck, ResNet
 
 OUTPUTS = 5
 """The paper's four classes, then 'some other finding'."""
+NORMAL = 1
 FUSED = 256
 
 
@@ -36,11 +39,12 @@ class AMFNet(nn.Module):
     One branch alone serves for the paper's comparisons. `whole_film` tells the caller to give it the film uncropped.
     """
 
-    def __init__(self, branches: str = "both", whole_film: bool = False) -> None:
+    def __init__(self, branches: str = "both", whole_film: bool = False, peak: float = 0.0) -> None:
         super().__init__()
-        self.whole_film = whole_film
-        self.mfnet = MFNet() if branches != "resnet" else None
-        self.resnet = ResNet(Bottleneck, (3, 4, 6, 3)) if branches != "mfnet" else None
+        self.whole_film, self.peak = whole_film, peak
+        self.mfnet = MFNet() if branches in ("both", "mfnet") else None
+        trunk = (BasicBlock, (2, 2, 2, 2)) if branches == "resnet18" else (Bottleneck, (3, 4, 6, 3))
+        self.resnet = ResNet(*trunk) if branches != "mfnet" else None
         widths = ([self.mfnet.width] if self.mfnet else []) + (self.resnet.widths[-1:] if self.resnet else [])
         self.fusion = AdaptiveFusion(*widths) if branches == "both" else nn.Identity()
         # The paper's linear layer, applied before the pooling: the same logits, and a heat map at no cost.
@@ -49,5 +53,8 @@ class AMFNet(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         features = [functional.avg_pool2d(self.mfnet(x), 2, ceil_mode=True)] if self.mfnet else []
         features += self.resnet(x)[-1:] if self.resnet else []
-        maps = self.classifier(self.fusion(*features))
-        return maps.float().mean((2, 3)), maps
+        maps = self.classifier(self.fusion(*features)).float()
+        if not self.peak:
+            return maps.mean((2, 3)), maps
+        evidence = (maps - maps[:, NORMAL : NORMAL + 1]).flatten(2)
+        return ((self.peak * evidence).logsumexp(2) - math.log(evidence.shape[2])) / self.peak, maps

@@ -1,10 +1,11 @@
-"""The listener's sockets: fast reads, bounded PDUs, timeouts and TLS."""
+"""DICOM's sockets: fast reads, bounded PDUs, timeouts and TLS."""
 
 import socket
 import ssl
 from functools import partial
 from typing import Any
 
+from pynetdicom import _config
 from pynetdicom.events import Event
 
 from screening.errors import ScreeningError
@@ -14,6 +15,13 @@ PDU_BYTES = 2**20
 """The size that senders are asked to use."""
 _LARGEST_PDU_BYTES = 16 * PDU_BYTES
 IDLE_SECONDS = 60
+
+
+def be_lenient() -> None:
+    """Real devices send malformed UIDs. pynetdicom's own log of each message is slow, and quotes identifiers."""
+    _config.LOG_HANDLER_LEVEL = "none"
+    _config.LOG_REQUEST_IDENTIFIERS = _config.LOG_RESPONSE_IDENTIFIERS = False
+    _config.VALIDATORS["UI"] = lambda _value: (True, "")
 
 
 def tune_connection(event: Event) -> None:

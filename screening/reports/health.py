@@ -18,10 +18,12 @@ from screening.settings import Settings
 from screening.store.counts import read_counts
 from screening.store.intake import Intake
 
-_AGES = {
+_GAUGES = {
     "oldest_pending_seconds": "How long the oldest new film has waited; 0 if none waits.",
     "last_received_seconds": "The time since the last image came.",
     "last_result_seconds": "The time since the last result.",
+    "unsent_results": "Results that wait to go to the PACS.",
+    "rechecks": "Studies that were signed as clear, and that the models have since flagged.",
 }
 
 
@@ -30,7 +32,7 @@ class _Metrics(Collector):
         self.intake = intake
 
     def collect(self) -> Iterator[Metric]:
-        counts = read_counts(self.intake.database)
+        counts = read_counts(self.intake.database, self.intake.settings)
         images = GaugeMetricFamily("screening_images", "Images in each state.", labels=["status"])
         for status in Status:
             images.add_metric([status], getattr(counts, status))
@@ -38,14 +40,14 @@ class _Metrics(Collector):
         for priority, count in counts.studies.items():
             studies.add_metric([priority], count)
         yield from (images, studies)
-        for name, meaning in _AGES.items():
+        for name, meaning in _GAUGES.items():
             yield GaugeMetricFamily(f"screening_{name}", meaning, getattr(counts, name) or 0)
         yield GaugeMetricFamily("screening_store_free_bytes", "Free space.", self.intake.files.free_mb() * 2**20)
         yield CounterMetricFamily("screening_refusals", "Objects and associations refused.", self.intake.refusals)
 
 
 def _health(intake: Intake) -> dict[str, Any]:
-    counts = read_counts(intake.database)
+    counts = read_counts(intake.database, intake.settings)
     problems = [problem for problem in (intake.files.lack_of_space(), counts.stall()) if problem]
     return {"healthy": not problems, "problems": problems, **asdict(counts)}
 

@@ -1,14 +1,20 @@
 """HTML pages that need no other file and no network."""
 
+import base64
+import hashlib
+from pathlib import Path
 from typing import Any, TextIO
 
-from screening.notices import NOT_A_DEVICE, STAGE_UNVALIDATED
+from screening.notices import NOTICES
 
 
 def write_page(template: str, stream: TextIO, **values: Any) -> None:
-    """Every value is escaped."""
+    """Every value is escaped, and the browser is told to run no script but our own."""
     from jinja2 import Environment, PackageLoader, StrictUndefined  # The other formats start faster without it.
 
     loader = PackageLoader(__package__)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    stream.writelines(environment.get_template(template).generate(notices=(NOT_A_DEVICE, STAGE_UNVALIDATED), **values))
+    script = (Path(__file__).parent / "templates" / "sortable.js").read_text(encoding="utf-8")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = environment.get_template(template)
+    stream.writelines(page.generate(notices=NOTICES, script=script, script_hash=script_hash, **values))

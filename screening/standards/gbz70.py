@@ -20,6 +20,11 @@ class Stage(StrEnum):
     II = "II"
     III = "III"
 
+    @property
+    def number(self) -> int:
+        """0 to 3."""
+        return list(Stage).index(self)
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -16,6 +16,8 @@ from screening.store.database import Database
 from screening.store.tables import audit_log, now
 
 _PAGE = 5000
+_LAST = select(audit_log.c.id, audit_log.c.hash).order_by(audit_log.c.id.desc()).limit(1)
+_ADD = insert(audit_log)
 
 
 def local_user() -> str:
@@ -29,10 +31,9 @@ def local_user() -> str:
 
 def record(connection: Connection, actor: str, action: str, **detail: Any) -> None:
     """Appends a row, inside the `Database.writing` transaction that makes the change. No names or patient IDs."""
-    last = connection.execute(select(audit_log.c.id, audit_log.c.hash).order_by(audit_log.c.id.desc()).limit(1)).first()
-    number, previous = last or (0, "")
+    number, previous = connection.execute(_LAST).first() or (0, "")
     row = {"id": number + 1, "at": now(), "actor": actor, "action": action, "detail": json.dumps(detail, default=str)}
-    connection.execute(insert(audit_log), {**row, "hash": _hash(previous, row)})
+    connection.execute(_ADD, {**row, "hash": _hash(previous, row)})
 
 
 def entries(database: Database, since: datetime | None = None) -> Iterator[dict[str, Any]]:

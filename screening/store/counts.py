@@ -8,8 +8,11 @@ from sqlalchemy import func, select
 
 from screening.analysis.findings import Status
 from screening.analysis.priority import Priority, Rank
+from screening.settings import Settings
+from screening.store import outbox
 from screening.store.database import Database
 from screening.store.jobs import IS_OPEN, Lane
+from screening.store.readings import is_signed
 from screening.store.tables import images, jobs, now, results, studies
 
 _STALL_SECONDS = 180
@@ -27,6 +30,10 @@ class Counts:
     reprocessing: int
     other_objects: int
     studies: dict[Priority, int]
+    """Those on the worklist."""
+    rechecks: int
+    conflicts: int
+    unsent_results: int
     oldest_pending_seconds: float | None
     last_received_seconds: float | None
     last_result_seconds: float | None
@@ -39,13 +46,19 @@ class Counts:
         return f"films are waiting, and none has been screened for {idle:.0f} s" if idle > _STALL_SECONDS else None
 
 
-def read_counts(database: Database) -> Counts:
+def read_counts(database: Database, settings: Settings) -> Counts:
     """All from one moment."""
     with database.snapshot() as connection:
         states = dict(connection.execute(select(images.c.status, func.count()).group_by(images.c.status)).all())
         open_jobs = select(images.c.status, func.count()).join(jobs).where(IS_OPEN).group_by(images.c.status)
         waiting = dict(connection.execute(open_jobs).all())
-        ranks = connection.execute(select(studies.c.rank, func.count()).group_by(studies.c.rank)).all()
+        unsigned = select(studies.c.rank, func.count()).where(~is_signed(double_reading=settings.double_reading))
+        ranks = connection.execute(unsigned.group_by(studies.c.reading_state, studies.c.rank)).all()
+        rechecks, conflicts = (
+            connection.execute(select(func.count()).where(column.is_not(None))).scalar_one()
+            for column in (studies.c.recheck, studies.c.conflict)
+        )
+        unsent_results, _ = outbox.unsent(connection)
         others = connection.scalar(select(func.count()).where(~images.c.is_radiograph))
         oldest = connection.scalar(select(func.min(jobs.c.queued_at)).where(IS_OPEN, jobs.c.lane < Lane.REPROCESS))
         newest = connection.scalar(select(func.max(images.c.received_at)))
@@ -60,6 +73,9 @@ def read_counts(database: Database) -> Counts:
         reprocessing=sum(waiting.values()) - waiting.get(Status.PENDING, 0),
         other_objects=others or 0,
         studies={p: sum(count for rank, count in ranks if rank and Rank(rank).priority == p) for p in Priority},
+        rechecks=rechecks,
+        conflicts=conflicts,
+        unsent_results=unsent_results,
         oldest_pending_seconds=_age(oldest),
         last_received_seconds=_age(newest),
         last_result_seconds=_age(screened),

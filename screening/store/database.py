@@ -6,7 +6,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+from pydantic_core import from_json
 from sqlalchemy import URL, Connection, Engine, create_engine, inspect, make_url, text
 from sqlalchemy.event import listen
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -16,6 +18,7 @@ from screening.settings import Settings
 from screening.store.tables import REVISION
 
 _WRITER_LOCK = 0x5C4EE7
+_ENGINE_OPTIONS: dict[str, Any] = {"hide_parameters": True, "json_deserializer": from_json}
 _POSTGRES_OPTIONS = {
     "client_encoding": "utf8",
     "connect_timeout": 5,
@@ -105,13 +108,14 @@ class Database:
 
 
 def _refuse_later(revision: str | None) -> None:
-    if revision is not None and revision > REVISION:
-        raise ScreeningError(f"the database has schema {revision}, from a later release: upgrade screening")
+    if revision is not None and not (revision.isdecimal() and revision <= REVISION):
+        advice = "install that release, then run `screening db upgrade`; or restore a backup"
+        raise ScreeningError(f"the database has schema {revision}, from a later release or another program: {advice}")
 
 
 def _postgres(url: URL) -> Engine:
     options = {name: value for name, value in _POSTGRES_OPTIONS.items() if name not in url.query}
-    return create_engine(url, pool_pre_ping=True, hide_parameters=True, connect_args=options)
+    return create_engine(url, pool_pre_ping=True, **_ENGINE_OPTIONS, connect_args=options)
 
 
 def _sqlite(url: URL) -> Engine:
@@ -122,7 +126,7 @@ def _sqlite(url: URL) -> Engine:
     file = Path(url.database or "")
     if not file.exists():
         _create_in_wal_mode(file)
-    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": 30})
+    engine = create_engine(url, **_ENGINE_OPTIONS, connect_args={"timeout": 30})
     listen(engine, "connect", configure)
     return engine
 

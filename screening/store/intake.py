@@ -11,19 +11,25 @@ from pathlib import Path
 
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.charset import python_encoding
-from sqlalchemy import Connection, exists, insert, select, update
+from sqlalchemy import Connection, bindparam, exists, insert, select, update
 
 from screening.analysis.findings import Status
+from screening.dates import dicom_date, today
 from screening.errors import DatabaseUnavailableError, RefusedError, ScreeningError, UnreadableError, UnsuitableError
 from screening.imaging import header
 from screening.imaging.disk import is_picture, read_file
 from screening.settings import Settings
-from screening.store import audit, jobs, studies, tables
+from screening.store import audit, identity, jobs, studies, tables
 from screening.store.database import Database
 from screening.store.files import Bytes, FileStore
+from screening.text import clean
 
 _FILM_NAME = re.compile(r"|\.(dcm|dic|dicom|ima|png|jpe?g|\d+)", re.IGNORECASE)
 _HEADER_BYTES = 2**18
+_BY_DIGEST = select(tables.images.c.id).where(tables.images.c.digest == bindparam("digest"))
+_HAS_UID = select(exists().where(tables.images.c.sop_instance_uid == bindparam("uid")))
+_BY_KEY = select(tables.studies.c.id).where(tables.studies.c.key == bindparam("key"))
+_ADD_IMAGE, _ADD_STUDY = (insert(table).returning(table.c.id) for table in (tables.images, tables.studies))
 
 
 class Outcome(StrEnum):
@@ -77,15 +83,14 @@ class Intake:
     """Safe to call from several threads and processes."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
-        self.database, self.files, self.refusals = database, FileStore(settings), 0
-        self._character_sets = settings.character_sets
-        for name in self._character_sets.values():
+        self.settings, self.database, self.files, self.refusals = settings, database, FileStore(settings), 0
+        for name in settings.character_sets.values():
             if not set(name.split("\\")) <= python_encoding.keys():
                 raise ScreeningError(f"bad setting character_sets: {name!r} is no DICOM term, such as GB18030")
 
     def accept(self, arrival: Arrival, source: Source) -> Outcome:
         """Raises `RefusedError` if the object cannot be kept. One that cannot be read is kept, and fails later."""
-        dataset = self._header(arrival, source)
+        dataset = self.read_header(arrival, source.ae_title)
         # Meta information differs with the route that a film took, so it does not count, but for the syntax.
         digest = hashlib.sha256(header.text(dataset.file_meta, "TransferSyntaxUID").encode())
         digest.update(arrival.body)
@@ -99,13 +104,14 @@ class Intake:
     def recover(self, digest: str) -> bool:
         """Gives a stored file its rows, unless the process that stored it has done so by now."""
         content, source = self.files.image(digest).read_bytes(), Source("recovery", "recovered", jobs.Lane.BACKFILL)
-        dataset = self._header(Arrival.of_file(content), source)
+        dataset = self.read_header(Arrival.of_file(content), source.ae_title)
         with self.database.writing() as connection:
             return _register(connection, dataset, digest, len(content), source) == Outcome.STORED
 
-    def _header(self, arrival: Arrival, source: Source) -> Dataset:
+    def read_header(self, arrival: Arrival, ae_title: str) -> Dataset:
+        """With the text read as the settings ask for this sender."""
         dataset = arrival.header()
-        if character_set := self._character_sets.get(source.ae_title, self._character_sets.get("*")):
+        if character_set := self.settings.character_set(ae_title):
             header.read_text_as(dataset, character_set)
         return dataset
 
@@ -136,14 +142,12 @@ class Intake:
 
 def _register(connection: Connection, dataset: Dataset, digest: str, size: int, source: Source) -> Outcome:
     images = tables.images
-    if known := connection.scalar(select(images.c.id).where(images.c.digest == digest)):
+    if known := connection.scalar(_BY_DIGEST, {"digest": digest}):
         connection.execute(update(images).where(images.c.id == known).values(deleted_at=None))
         audit.record(connection, source.actor, "received_again", image=known)
         return Outcome.DUPLICATE
     instance_uid, study_id = header.text(dataset, "SOPInstanceUID"), _study(connection, dataset, digest)
-    reused_uid = bool(instance_uid) and connection.scalar(
-        select(exists().where(images.c.sop_instance_uid == instance_uid))
-    )
+    reused_uid = bool(instance_uid) and connection.scalar(_HAS_UID, {"uid": instance_uid})
     row = {
         "study_id": study_id,
         "digest": digest,
@@ -152,12 +156,12 @@ def _register(connection: Connection, dataset: Dataset, digest: str, size: int, 
         "series_instance_uid": header.text(dataset, "SeriesInstanceUID"),
         "device": _joined(dataset, ("Manufacturer", "ManufacturerModelName", "StationName")),
         "is_radiograph": header.other_kind(dataset) is None,
-        "origin": header.clean(source.origin),
+        "origin": clean(source.origin),
         "size_bytes": size,
         "received_at": tables.now(),
         "status": Status.PENDING,
     }
-    image_id = connection.execute(insert(images).returning(images.c.id), row).scalar_one()
+    image_id = connection.execute(_ADD_IMAGE, row).scalar_one()
     jobs.enqueue(connection, image_id, source.lane)
     studies.refresh(connection, study_id)
     audit.record(
@@ -179,14 +183,16 @@ def _study(connection: Connection, dataset: Dataset, digest: str) -> int:
         "study_date_text": "StudyDate",
     }
     row = {column: header.text(dataset, keyword) for column, keyword in keywords.items()}
-    identity = [row["study_instance_uid"] or digest, row["patient_id"] or ["name", row["patient_name"]], row["issuer"]]
-    key = hashlib.sha256(json.dumps(identity).encode()).hexdigest()
-    known: int | None = connection.scalar(select(tables.studies.c.id).where(tables.studies.c.key == key))
+    whose = [row["study_instance_uid"] or digest, row["patient_id"] or ["name", row["patient_name"]], row["issuer"]]
+    key = hashlib.sha256(json.dumps(whose).encode()).hexdigest()
+    known: int | None = connection.scalar(_BY_KEY, {"key": key})
     if known:
         return known
-    derived = {"study_date": header.parse_date(row["study_date_text"]), "status": Status.PENDING, "reason": ""}
-    new = insert(tables.studies).returning(tables.studies.c.id)
-    return int(connection.execute(new, {**row, **derived, "key": key, "received_at": tables.now()}).scalar_one())
+    studied, born = (dicom_date(row[column]) for column in ("study_date_text", "birth_date_text"))
+    link = identity.link_of(connection, identity.Identity(row["patient_id"], row["issuer"], row["patient_name"], born))
+    dates = {"study_date": studied, "taken_on": min(studied or today(), today()), "received_at": tables.now()}
+    new = {**row, **dates, **vars(link), "key": key, "status": Status.PENDING, "reason": ""}
+    return int(connection.execute(_ADD_STUDY, new).scalar_one())
 
 
 def _joined(dataset: Dataset, keywords: Sequence[str]) -> str:

@@ -40,7 +40,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Change:
-    """A study whose priority changed."""
+    """A study whose priority changed, or that is newly flagged although it was signed as clear."""
 
     study_instance_uid: str
     patient_id: str
@@ -48,6 +48,7 @@ class Change:
     before: Priority
     after: Priority
     reason: str
+    signed_clear: bool
 
 
 def _due(selection: Selection, version: str) -> Select[int]:
@@ -67,11 +68,16 @@ def _due(selection: Selection, version: str) -> Select[int]:
     )
 
 
-def count(database: Database, selection: Selection, version: str) -> tuple[int, int]:
-    """How many films would be queued, and how many were received in the period."""
+def count_received(database: Database, selection: Selection) -> int:
+    """How many films were received in the period."""
     with database.transaction() as connection:
-        due = connection.scalar(select(func.count()).select_from(_due(selection, version).subquery()))
-        return due or 0, connection.scalar(select(func.count()).select_from(images).where(selection.received())) or 0
+        return connection.execute(select(func.count()).select_from(images).where(selection.received())).scalar_one()
+
+
+def count_due(database: Database, selection: Selection, version: str) -> int:
+    """How many of them would be queued."""
+    with database.transaction() as connection:
+        return connection.execute(select(func.count()).select_from(_due(selection, version).subquery())).scalar_one()
 
 
 def queue(database: Database, selection: Selection, version: str, *, to_report: bool) -> int:
@@ -113,9 +119,18 @@ def changes(database: Database, selection: Selection) -> list[Change]:
     with database.transaction() as connection:
         for row in connection.execute(query):
             before, after = Rank(row.unreported_rank).priority, Rank(row.rank).priority
-            if row.id not in seen and before != after:
+            signed_clear = row.recheck is not None and row.rank != row.unreported_rank
+            if row.id not in seen and (before != after or signed_clear):
                 found.append(
-                    Change(row.study_instance_uid, row.patient_id, row.patient_name, before, after, row.reason)
+                    Change(
+                        row.study_instance_uid,
+                        row.patient_id,
+                        row.patient_name,
+                        before,
+                        after,
+                        row.reason,
+                        signed_clear,
+                    )
                 )
             seen.add(row.id)
     return found

@@ -18,10 +18,11 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    UniqueConstraint,
     text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -42,6 +43,10 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def _partial_index(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
+
 Id = BigInteger().with_variant(Integer, "sqlite")
 metadata = MetaData(
     naming_convention={
@@ -57,22 +62,38 @@ studies = Table(
     metadata,
     Column("id", Id, primary_key=True),
     Column("key", Text, nullable=False, unique=True),
-    Column("study_instance_uid", Text, nullable=False),
+    Column("study_instance_uid", Text, nullable=False, index=True),
     Column("patient_id", Text, nullable=False),
     Column("issuer", Text, nullable=False),
     Column("patient_name", Text, nullable=False),
     Column("birth_date_text", Text, nullable=False),
     Column("sex", Text, nullable=False),
-    Column("accession_number", Text, nullable=False),
+    Column("accession_number", Text, nullable=False, index=True),
     Column("study_date_text", Text, nullable=False),
     Column("study_date", Date),
     Column("received_at", UtcTime, nullable=False),
-    # The rest is derived from the study's images, by `studies.refresh`. With no radiograph, there is no rank.
+    # The study's date or, if that is missing or in the future, the day that it was received.
+    Column("taken_on", Date),
+    # These three are an `identity.Link`. Once a person has settled them, the roster no longer changes them.
+    Column("worker_id", Id, index=True),
+    Column("person", Text),
+    Column("conflict", Text),
+    Column("settled_at", UtcTime),
+    # The rest is derived from its images and readings, by `studies.refresh`. With no radiograph, there is no rank.
     Column("rank", SmallInteger),
     Column("status", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("leading_image_id", Id),
-    Index(None, "rank", "received_at", "id"),
+    Column("last_image_id", Id),
+    Column("reading_state", Text, nullable=False, server_default="unread"),
+    Column("reading_id", Id),
+    Column("outcome", Text),
+    Column("recheck", Text),
+    Index(None, "reading_state", "rank", "received_at", "id"),
+    Index(None, "person", "taken_on", "id"),
+    _partial_index("ix_studies_read", "person", "taken_on", "id", where="reading_id IS NOT NULL"),
+    _partial_index("ix_studies_conflict", "id", where="conflict IS NOT NULL"),
+    _partial_index("ix_studies_recheck", "id", where="recheck IS NOT NULL"),
 )
 
 images = Table(
@@ -95,7 +116,6 @@ images = Table(
     Column("result_id", Id),
 )
 
-_OPEN, _HELD = text("finished_at IS NULL"), text("finished_at IS NULL AND worker IS NOT NULL")
 jobs = Table(
     "jobs",
     metadata,
@@ -109,8 +129,8 @@ jobs = Table(
     Column("finished_at", UtcTime),
     # The study's rank when `reprocess` queued the job, until that command has reported what changed.
     Column("unreported_rank", SmallInteger),
-    Index("ix_jobs_open", "lane", "id", sqlite_where=_OPEN, postgresql_where=_OPEN),
-    Index("ix_jobs_held", "worker", sqlite_where=_HELD, postgresql_where=_HELD),
+    _partial_index("ix_jobs_open", "lane", "id", where="finished_at IS NULL"),
+    _partial_index("ix_jobs_held", "worker", where="finished_at IS NULL AND worker IS NOT NULL"),
 )
 
 results = Table(
@@ -126,6 +146,60 @@ results = Table(
     Column("why", Text, nullable=False),
     Column("findings", JSON, nullable=False),
     Column("opacities", JSON, nullable=False),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("patient_id", Text, nullable=False),
+    Column("issuer", Text, nullable=False),
+    Column("loose_id", Text, nullable=False, index=True),
+    Column("name", Text, nullable=False),
+    Column("birth_date", Date),
+    # That of the latest period of exposure.
+    Column("employer", Text, nullable=False),
+    UniqueConstraint("patient_id", "issuer"),
+)
+
+exposures = Table(
+    "exposures",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("worker_id", ForeignKey("workers.id"), nullable=False, index=True),
+    Column("employer", Text, nullable=False),
+    Column("job", Text, nullable=False),
+    Column("dust", Text, nullable=False),
+    Column("started_on", Date),
+    Column("ended_on", Date),
+)
+
+readings = Table(
+    "readings",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("study_id", ForeignKey("studies.id"), nullable=False, index=True),
+    Column("at", UtcTime, nullable=False),
+    Column("reader", Text, nullable=False),
+    Column("cells", JSON, nullable=False),
+    Column("finding", Text, nullable=False),
+    Column("note", Text, nullable=False),
+    # The study as the reader knew it.
+    Column("last_image_id", Id, nullable=False),
+    Column("rank_when_read", SmallInteger, nullable=False),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("result_id", ForeignKey("results.id"), nullable=False),
+    Column("queued_at", UtcTime, nullable=False),
+    Column("not_before", UtcTime, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("sent_at", UtcTime),
+    Column("problem", Text),
+    _partial_index("ix_outbox_unsent", "not_before", where="sent_at IS NULL"),
 )
 
 activations = Table(

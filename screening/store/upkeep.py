@@ -15,7 +15,8 @@ from screening.store.database import Database
 from screening.store.files import FileStore
 from screening.store.intake import Intake
 from screening.store.jobs import IS_OPEN
-from screening.store.tables import images, jobs, now
+from screening.store.outbox import IS_UNSENT
+from screening.store.tables import images, jobs, now, outbox, results
 
 log = logging.getLogger(__name__)
 _INTERVAL_SECONDS = 3600
@@ -39,12 +40,13 @@ def recover(intake: Intake) -> int:
 
 
 def expire(database: Database, files: FileStore, days: int) -> int:
-    """Deletes old pixels. Results and audit rows stay, and so does a film that failed or is still to be screened."""
+    """Deletes old pixels. Results and audit rows stay, and so does a film that failed, or has work waiting."""
     old = select(images.c.id, images.c.digest).where(
         images.c.received_at < now() - timedelta(days=days),
         images.c.deleted_at.is_(None),
         images.c.status != Status.FAILED,
         ~exists().where(jobs.c.image_id == images.c.id, IS_OPEN),
+        images.c.id.not_in(select(results.c.image_id).join(outbox).where(IS_UNSENT)),
     )
     deleted = 0
     while True:

@@ -60,7 +60,7 @@ def vendor_processing(pixels: Array, rng: Generator, *, coarsest: float = 1.6) -
         background = blurred(pixels, log_uniform(rng, 4, 40))
         pixels = pixels - (background - background.mean()) * np.float32(rng.uniform(-0.3, 0.55))
     if rng.random() < 0.6:
-        pixels = pixels + (pixels - blurred(pixels, log_uniform(rng, 0.7, 3.5))) * np.float32(rng.uniform(-0.9, 1.6))
+        pixels = sharpened(pixels, log_uniform(rng, 0.7, 3.5), rng.uniform(-0.9, 1.6))
     if rng.random() < 0.3:
         pixels = pixels + smooth_noise(rng, pixels.shape, max(rows, columns) / 2) * np.float32(0.04)
     if rng.random() < 0.4:
@@ -69,9 +69,31 @@ def vendor_processing(pixels: Array, rng: Generator, *, coarsest: float = 1.6) -
         factor = rng.uniform(1, coarsest)
         pixels = resized(pixels, round(columns / factor), round(rows / factor))
     if rng.random() < 0.5:
-        _, jpeg = cv2.imencode(".jpg", to_bytes(pixels), [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 96))])
-        pixels = from_bytes(np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)))
+        pixels = compressed(pixels, int(rng.integers(55, 96)))
     return resized(pixels, columns, rows)
+
+
+def film_scan(pixels: Array, rng: Generator) -> Array:
+    """A sheet of film that was scanned or photographed: grainy, small, often washed out or sharpened too hard."""
+    rows, columns = pixels.shape
+    grain = smooth_noise(rng, pixels.shape, rng.uniform(1, 2.5)) * np.float32(log_uniform(rng, 0.002, 0.014))
+    pixels, factor = (pixels + grain).clip(0, 1) ** np.float32(log_uniform(rng, 0.55, 1.9)), rng.uniform(1, 2.4)
+    pixels = resized(pixels, round(columns / factor), round(rows / factor))
+    pixels = sharpened(pixels, log_uniform(rng, 0.7, 5), rng.uniform(-0.7, 2.6))
+    # Stored with little contrast, a film keeps few grey levels.
+    contrast = np.float32(rng.uniform(0.4, 1))
+    return resized(compressed(pixels * contrast, int(rng.integers(60, 96))) / contrast, columns, rows)
+
+
+def sharpened(pixels: Array, sigma: float, amount: float) -> Array:
+    """An unsharp mask. A negative amount blurs."""
+    return cv2.addWeighted(pixels, 1 + amount, blurred(pixels, sigma), -amount, 0)
+
+
+def compressed(pixels: Array, quality: int) -> Array:
+    """As JPEG leaves it."""
+    _, jpeg = cv2.imencode(".jpg", to_bytes(pixels), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return from_bytes(np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)))
 
 
 def clutter(pixels: Array, rng: Generator) -> Array:

@@ -10,19 +10,20 @@ from typing import TypeVar
 
 import numpy as np
 
-from screening.analysis.findings import CLASSES
+from screening.analysis.findings import LABEL_NAMES, LABELS
 from screening.analysis.lungs import Chest, find_chests
 from screening.analysis.runtime import Runner
 from screening.errors import ScreeningError, UnreadableError, UnsuitableError
+from screening.forms import read_classification
 from screening.imaging.disk import find_files, read_file
 from screening.imaging.files import decode_picture, read_film
 from screening.imaging.radiograph import Array, Radiograph
 from screening.imaging.spacing import Spacing
 from screening.progress import tracked
 from screening.sheets import Row, read_rows, snake_case
+from screening.standards.classification import Classification
+from screening.standards.reading import Profusion
 
-LABELS = (*CLASSES, "other")
-_LABEL_NAMES = {**{label: label for label in LABELS}, "covid": "covid19", "covid_19": "covid19", "tb": "tuberculosis"}
 _SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
@@ -59,6 +60,7 @@ class Example:
     lung_mask: Path | None = None
     marks: tuple[Mark, ...] = ()
     cells: Mapping[str, str] = field(default_factory=dict)
+    grades: Classification | None = None
 
     def cell(self, column: str) -> str:
         """A column of the manifest, to filter or group by."""
@@ -74,6 +76,15 @@ class Example:
     def is_healthy_adult(self) -> bool:
         """Thresholds are set by the share of these that they flag."""
         return self.label == "normal" and not self.is_child
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether these are an adult's lungs with no opacity, so that disease may be painted into them."""
+        if self.is_child or self.marks or self.label not in (None, "normal"):
+            return False
+        if self.grades is None:
+            return self.label == "normal"
+        return not self.grades.needs_referral and self.grades.profusion != Profusion.P0_1
 
     def read_mask(self) -> Array:
         """The lung mask, as 0 and 1."""
@@ -97,7 +108,7 @@ def read_dataset(location: Path, boxes: Path | None = None) -> list[Example]:
         files = (path for path in find_files([location]) if path.name.lower() not in ("thumbs.db", "desktop.ini"))
         examples = [_from_folder(path, location) for path in files if path.parent != location]
     else:
-        examples = [_from_row(row) for row in read_rows(manifest, ["path"])]
+        examples = [_from_row(row, manifest.parent) for row in read_rows(manifest, ["path"])]
     if not examples:
         raise ScreeningError(f"{location} lists no films")
     marks = _read_marks(boxes) if boxes else {}
@@ -127,9 +138,10 @@ def check_column(examples: Sequence[Example], name: str) -> str:
     return snake_case(name)
 
 
-def split_by_name(name: str) -> str:
-    """A stable split for data that names none: one in five goes to `val`."""
-    return "val" if hashlib.sha256(name.encode()).digest()[0] % 5 == 0 else "train"
+def split_by_name(name: str, *, with_test: bool = False) -> str:
+    """A stable split for data that names none: one in five goes to `val`, and another to `test` if that is wanted."""
+    fifth = hashlib.sha256(name.encode()).digest()[0] % 5
+    return "val" if fifth == 0 else "test" if fifth == 1 and with_test else "train"
 
 
 def in_split(examples: Iterable[Example], split: str) -> list[Example]:
@@ -167,41 +179,35 @@ def read_chests(
 
 def _from_folder(path: Path, root: Path) -> Example:
     folders = [snake_case(part) for part in path.relative_to(root).parent.parts]
-    label = next((_LABEL_NAMES[name] for name in folders if name in _LABEL_NAMES), None)
+    label = next((LABEL_NAMES[name] for name in folders if name in LABEL_NAMES), None)
     if label is None:
         raise ScreeningError(f"{path.parent} is not named after a class: use {', '.join(LABELS)}")
     split = next((_SPLIT_NAMES[name] for name in folders if name in _SPLIT_NAMES), None)
     return Example(path, split or split_by_name(path.name), label)
 
 
-def _from_row(row: Row) -> Example:
+def _from_row(row: Row, folder: Path) -> Example:
     x_mm, y_mm = row.number("spacing_x_mm"), row.number("spacing_y_mm")
+    grades = (read_classification(row) or Classification()).completed()
     return Example(
-        path=_file(row, "path"),
-        split=_choice(row, "split", _SPLIT_NAMES) or split_by_name(row.text("patient") or row.text("path")),
-        label=_choice(row, "triage", _LABEL_NAMES) or _choice(row, "label", _LABEL_NAMES),
+        path=_file(row, "path", folder),
+        split=row.choice("split", _SPLIT_NAMES) or split_by_name(row.text("patient") or row.text("path")),
+        label=row.choice("triage", LABEL_NAMES) or row.choice("label", LABEL_NAMES),
         source=row.text("source").casefold(),
-        is_child=_choice(row, "age_group", _AGE_NAMES) == "child",
+        is_child=row.choice("age_group", _AGE_NAMES) == "child",
         view=row.text("view").upper() or None,
         patient=row.text("patient"),
         cells=row.cells,
+        grades=grades if grades.profusion or grades.stage else None,
         spacing=Spacing(x_mm, y_mm, "manifest") if x_mm and y_mm else None,
-        lung_mask=_file(row, "lung_mask") if row.text("lung_mask") else None,
+        lung_mask=_file(row, "lung_mask", folder) if row.text("lung_mask") else None,
     )
 
 
-def _choice(row: Row, column: str, names: dict[str, str]) -> str | None:
-    if not (name := snake_case(row.text(column))):
-        return None
-    if name not in names:
-        raise row.error(f"{column} is {row.text(column)!r}: use {', '.join(dict.fromkeys(names.values()))}")
-    return names[name]
-
-
-def _file(row: Row, column: str) -> Path:
-    path = (row.source.parent / row.text(column).replace("\\", "/")).resolve()
+def _file(row: Row, column: str, folder: Path) -> Path:
+    path = (folder / row.text(column).replace("\\", "/")).resolve()
     if not path.is_file():
-        raise row.error(f"{column} {row.text(column)!r} is not a file; paths are relative to {row.source.parent}")
+        raise row.error(f"{column} {row.text(column)!r} is not a file; paths are relative to {folder}")
     return path
 
 
@@ -211,5 +217,5 @@ def _read_marks(boxes: Path) -> dict[Path, list[Mark]]:
         x, y, width, height = (row.number(column) for column in "xywh")
         if x is None or y is None or not width or not height:
             raise row.error("a box needs x, y, w and h")
-        marks[_file(row, "path")].append(Mark(row.text("label").casefold(), x, y, width, height))
+        marks[_file(row, "path", boxes.parent)].append(Mark(row.text("label").casefold(), x, y, width, height))
     return marks

@@ -20,6 +20,7 @@ from screening.progress import tracked
 from screening.training.dataset import Example
 from screening.training.figures import Table, tabulate
 from screening.training.metrics import dice, ssim
+from screening.training.stage_figures import stage_confusion
 
 _SSIM_FILMS = 60
 
@@ -54,6 +55,8 @@ def evaluate(
         "all": table.summary(),
         "groups": {name: _table(members).summary() for name, members in _groups(outcomes, groupings)},
         "confusion": table.confusion(),
+        "stage_confusion": stage_confusion(table.films, "stage"),
+        "paper_stage_confusion": stage_confusion(table.films, "paper_stage"),
         "roc": table.roc_curves(),
         "calibration": table.calibration_curve(),
         "ssim": _ssim_table(samples),

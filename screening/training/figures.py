@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from screening.analysis.findings import CLASSES, Findings
+from screening.analysis.findings import CLASSES, LABELS, Findings
 from screening.analysis.priority import Priority, concern
 from screening.imaging.radiograph import Array
-from screening.training.dataset import LABELS, Example
+from screening.training.dataset import Example
 from screening.training.metrics import auc, dice, share, wilson_interval
+from screening.training.stage_figures import Records, stage_fields, stage_scores, stage_shares
 
 NOT_SCREENED = "not screened"
 _RESAMPLES = 300
-Records = Any
-"""A NumPy record array, whose fields cannot be typed."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +89,7 @@ def tabulate(examples: Sequence[Example], findings: Sequence[Findings], overlaps
             "large_opacity": bool(dust and dust.large_opacity),
             "priority": concern(found).rank.priority.value,
             "dice": math.nan if overlap is None else overlap,
+            **stage_fields(example.grades, dust),
         }
         records.append(record | {name: triage.probabilities[name] if triage else math.nan for name in CLASSES})
     columns = [np.array([record[name] for record in records]) for name in records[0]]
@@ -125,6 +125,7 @@ def _scores(films: Records) -> Iterator[tuple[str, float]]:
         yield f"auc_{name}", auc(positives, negatives)
     for name, chosen in (("lung_dice", films), ("lung_dice_normal", films[films.truth == "normal"])):
         yield name, share(chosen.dice[~np.isnan(chosen.dice)])
+    yield from stage_scores(films)
 
 
 def _shares(films: Records) -> Iterator[tuple[str, Array]]:
@@ -142,3 +143,4 @@ def _shares(films: Records) -> Iterator[tuple[str, Array]]:
     for label in LABELS:
         if label != "normal":
             yield f"{label}_flagged", films.flagged[films.truth == label]
+    yield from stage_shares(films)

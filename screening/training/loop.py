@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -51,6 +51,18 @@ class Task(ABC):
         """Puts the network in training mode."""
         network.train()
 
+    def optimiser(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+        """The loop sets its learning rate."""
+        return torch.optim.AdamW(parameters, weight_decay=0.02, fused=True)
+
+    def pace(self, progress: float) -> float:
+        """The share of the learning rate to use: a short warm-up, and then a cosine decay."""
+        return min(progress / 0.04, 0.5 + 0.5 * math.cos(math.pi * progress))
+
+    def final_thresholds(self, runner: Runner, on_val: Figures) -> Figures:
+        """For fitting that is too slow to repeat at every validation."""
+        return on_val
+
     @abstractmethod
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
         """One augmented `image` with its targets. `progress` runs from 0 to 1 over the training."""
@@ -90,7 +102,7 @@ class _Run:
             avg_fn=lambda mean, new, count: mean + (new - mean) * max(1 - decay, 4 / (int(count) + 4)),
             use_buffers=True,
         )
-        self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=0.02, fused=True)
+        self.optimiser = task.optimiser(self.network.parameters())
         self.step = 0
         self.history: list[Figures] = []
         self.best: dict[str, Tensor] = {}
@@ -114,9 +126,8 @@ class _Run:
         self.step, self.history, self.best = state["step"], state["history"], state["best"]
 
     def learn(self, task: Task, batch: Batch) -> float:
-        """One step, with a short warm-up and then a cosine decay of the learning rate."""
-        progress, device = (self.step + 0.5) / self.schedule.steps, best_device()
-        rate = self.schedule.learning_rate * min(progress / 0.04, 0.5 + 0.5 * math.cos(math.pi * progress))
+        """One step."""
+        rate, device = self.schedule.learning_rate * task.pace((self.step + 0.5) / self.schedule.steps), best_device()
         for group in self.optimiser.param_groups:
             group["lr"] = rate
         batch = {name: tensor.to(device) for name, tensor in batch.items()}
@@ -175,7 +186,9 @@ def train(task: Task, schedule: Schedule, output: Path, *, start: Path | None = 
     # Thresholds and figures must be those of the weights as they are stored, in int8.
     save_weights(output, Weights(run.best, dict(task.options)))
     stored = load_weights(output)
-    figures, thresholds = task.validate(Runner(task.build, stored))
+    runner = Runner(task.build, stored)
+    figures, thresholds = task.validate(runner)
+    thresholds = task.final_thresholds(runner, thresholds)
     record = {"schedule": asdict(schedule), "history": run.history, "val": figures}
     save_weights(output, replace(stored, thresholds=thresholds, training=record))
     checkpoint.unlink()

@@ -27,3 +27,13 @@ def detection_loss(output: Tensor, kinds: Tensor, offsets: Tensor) -> Tensor:
         grid[:, :, KINDS:].movedim(2, -1)[matched], offsets[matched], reduction="sum", beta=0.2
     )
     return (classes + places) / len(output)
+
+
+def zone_loss(levels: Tensor, zones: Tensor, bounds: Tensor) -> Tensor:
+    """Per image, how far the mean of a zone's worse half lies outside a reader's bounds."""
+    loss = levels.new_zeros(())
+    for cells, zone, (low, high) in zip(levels, zones, bounds, strict=True):
+        if zone.any():
+            level = cells[zone].topk((int(zone.sum()) + 1) // 2).values.mean()
+            loss = loss + functional.smooth_l1_loss(level, level.detach().clamp(low, high), beta=0.7)
+    return loss / len(levels)

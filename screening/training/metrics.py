@@ -49,3 +49,10 @@ def ssim(first: Array, second: Array) -> float:
     brightness = (2 * a * b + 1e-4) / (a * a + b * b + 1e-4)
     structure = (2 * (ab - a * b) + 9e-4) / (aa - a * a + bb - b * b + 9e-4)
     return float(np.mean(brightness * structure))
+
+
+def weighted_kappa(first: ArrayLike, second: ArrayLike) -> float:
+    """Cohen's kappa with quadratic weights, for two sets of ranks. NaN if neither varies."""
+    a, b = np.asarray(first, float), np.asarray(second, float)
+    by_chance = a.var() + b.var() + (a.mean() - b.mean()) ** 2 if a.size else 0
+    return float(1 - np.mean((a - b) ** 2) / by_chance) if by_chance else math.nan

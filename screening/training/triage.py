@@ -1,6 +1,6 @@
 """Trains AMFNet."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,21 +11,25 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
+from torch.nn import functional
 
+from screening.analysis.findings import LABELS
 from screening.analysis.lungs import Chest, standardised
 from screening.analysis.runtime import Runner
-from screening.analysis.triage import INPUT_PX, MARGIN, NORMAL, OTHER, frame, network_input
+from screening.analysis.triage import INPUT_PX, MARGIN, NORMAL, frame, network_input
 from screening.imaging.radiograph import Array, from_bytes, resized, to_bytes
 from screening.networks.amfnet import AMFNet
-from screening.training.augment import clutter, log_uniform, pick, random_affine, vendor_processing
-from screening.training.dataset import LABELS, Example, Warn, in_split, read_chests, require
+from screening.training.augment import blurred, clutter, log_uniform, pick, random_affine, vendor_processing
+from screening.training.dataset import Example, Warn, in_split, read_chests, require
 from screening.training.loop import Batch, Figures, Task
 from screening.training.losses import focal_loss
 from screening.training.pretrained import load_imagenet
-from screening.training.simulator.masses import attenuated, dense_disease
+from screening.training.simulator.lesions import random_lesion
+from screening.training.simulator.masses import attenuated
 from screening.training.triage_thresholds import fit_thresholds, triage_figures
 
 _CONTEXT, _CONTEXT_PX, _MM_PER_PX = 0.2, 288, 1.4
+_MAP_STRIDE, _VISIBLE_MM = 32, 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,8 @@ class _Film:
     example: Example
     grey: Array
     packed_lungs: Array
+    blur_px: float
+    """Painted disease must be no sharper than the film under it."""
 
 
 def sampling_weights(examples: Sequence[Example]) -> Array:
@@ -55,11 +61,12 @@ class TriageTask(Task):
 
     build = AMFNet
     whole_film: bool
+    peak = 0.0
     sizes: tuple[tuple[float, int], ...]
     """Until each share of the training, the input size. Early steps learn as much from small, cheap images."""
 
     def __init__(self, examples: Sequence[Example], unet: Runner, branches: str, imagenet: str, warn: Warn) -> None:
-        self.imagenet, self.options = imagenet, {"branches": branches, "whole_film": self.whole_film}
+        self.imagenet, self.options = imagenet, {"branches": branches, "whole_film": self.whole_film, "peak": self.peak}
         labelled = [example for example in examples if example.label]
         require([e for e in in_split(labelled, "val") if e.label == "normal"], "normal `val` film to set thresholds by")
         chests = read_chests(in_split(labelled, "train"), unet, "Framing films", warn)
@@ -72,7 +79,8 @@ class TriageTask(Task):
     def _cached(self, example: Example, chest: Chest) -> _Film:
         box = frame(chest, whole_film=True) if self.whole_film else chest.box.grown(_CONTEXT)
         size = (INPUT_PX if self.whole_film else _CONTEXT_PX,) * 2
-        return _Film(example, to_bytes(box.cut(chest.film.pixels, *size)), np.packbits(box.cut(chest.sides, *size) > 0))
+        grey, lungs = to_bytes(box.cut(chest.film.pixels, *size)), np.packbits(box.cut(chest.sides, *size) > 0)
+        return _Film(example, grey, lungs, 0.45 * chest.pixel_mm / _MM_PER_PX)
 
     def _sample(self, pixels: Array, label: int, progress: float) -> dict[str, Any]:
         side = next(side for until, side in self.sizes if progress < until)
@@ -122,22 +130,52 @@ class DefaultRecipe(TriageTask):
 
     whole_film, sizes = False, ((0.4, 160), (0.65, 192), (1.0, INPUT_PX))
 
+    peak = 1.0
+    painted_share, map_weight, prior_weight = 0.4, 0.5, 0.0
+
     @cached_property
     def weights(self) -> Array:
-        return sampling_weights([film.example for film in self.films])
+        weights = sampling_weights([film.example for film in self.films])
+        weights = weights * [
+            1 / (1 - self.painted_share) if film.example.is_healthy_adult else 1 for film in self.films
+        ]
+        normalised: Array = weights / weights.sum()
+        return normalised
+
+    @cached_property
+    def priors(self) -> dict[tuple[str, bool], Array]:
+        drawn = defaultdict(lambda: np.zeros(len(LABELS)))
+        for film, weight in zip(self.films, self.weights, strict=True):
+            e = film.example
+            if e.is_healthy_adult:
+                drawn[e.source, e.is_child] += weight * self.painted_share * np.array([0, 0, 0.15, 0.5, 0.35])
+                weight = weight * (1 - self.painted_share)
+            drawn[e.source, e.is_child][LABELS.index(str(e.label))] += weight
+        return {k: np.log(v / v.sum() + 0.03).astype(np.float32) for k, v in drawn.items()}
 
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
         film = self.films[rng.choice(len(self.films), p=self.weights)]
-        pixels, label = from_bytes(film.grey), LABELS.index(str(film.example.label))
-        if label == NORMAL and rng.random() < 0.05:
-            lungs = np.unpackbits(film.packed_lungs).reshape(pixels.shape)
-            pixels, label = attenuated(pixels, dense_disease(rng, lungs, _MM_PER_PX), rng), OTHER
+        pixels, label = from_bytes(film.grey), str(film.example.label)
+        tissue_mm, is_mapped = np.zeros_like(pixels), label == "normal"
+        if film.example.is_healthy_adult and rng.random() < self.painted_share:
+            label, tissue_mm = random_lesion(rng, np.unpackbits(film.packed_lungs).reshape(pixels.shape), _MM_PER_PX)
+            pixels = attenuated(pixels, blurred(tissue_mm, film.blur_px), rng)
         zoom = (1 + 2 * _CONTEXT) / (1 + 2 * MARGIN) * log_uniform(rng, 0.9, 1.08)
         matrix = random_affine(rng, _CONTEXT_PX, INPUT_PX, zoom=zoom, degrees=7, shift=0.035, stretch=1.1)
-        pixels = cv2.warpAffine(pixels, matrix, (INPUT_PX,) * 2, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         if rng.random() < 0.3:
-            pixels = np.ascontiguousarray(pixels[:, ::-1])
-        return self._sample(clutter(vendor_processing(pixels, rng), rng), label, progress)
+            matrix[0] = (0, 0, INPUT_PX - 1) - matrix[0]
+        size = (INPUT_PX, INPUT_PX)
+        pixels = cv2.warpAffine(pixels, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+        sample = self._sample(clutter(vendor_processing(pixels, rng), rng), LABELS.index(label), progress)
+        cells = len(sample["image"]) // _MAP_STRIDE
+        lesion = resized((cv2.warpAffine(tissue_mm, matrix, size) > _VISIBLE_MM).astype(np.float32), cells, cells)
+        prior = self.priors[film.example.source, film.example.is_child]
+        return sample | {"lesion": (lesion * 4).clip(max=1), "is_mapped": is_mapped, "prior": prior}
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
-        return focal_loss(outputs[0], batch["label"], gamma=1.0).mean()
+        logits, maps = outputs
+        evidence = maps[:, [i for i in range(len(LABELS)) if i != NORMAL]].logsumexp(1) - maps[:, NORMAL]
+        weights = batch["is_mapped"][:, None, None] * (1 + 3 * batch["lesion"])
+        located = functional.binary_cross_entropy_with_logits(evidence, batch["lesion"], weights)
+        logits = logits + self.prior_weight * batch["prior"]
+        return focal_loss(logits, batch["label"], gamma=1.0).mean() + self.map_weight * located

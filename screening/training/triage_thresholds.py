@@ -5,10 +5,11 @@ from itertools import product
 
 import numpy as np
 
+from screening.analysis.findings import LABELS
 from screening.analysis.lungs import softmax
 from screening.analysis.triage import NORMAL, calibrated, interpret, risks
 from screening.imaging.radiograph import Array
-from screening.training.dataset import LABELS, Example, require
+from screening.training.dataset import Example, require
 from screening.training.metrics import auc, macro_f1
 
 FLAGGED_SHARE, URGENT_SHARE = 0.18, 0.01

@@ -6,7 +6,6 @@ import os
 import random
 import re
 import signal
-import subprocess
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -15,7 +14,7 @@ import cv2
 import pytest
 
 from tests import films
-from tests.servers import Process, free_port, is_open, tool, wait_until
+from tests.servers import Orthanc, free_port, is_open, wait_until
 
 FINDINGS = ("status", "priority", "spacing", "triage", "pneumoconiosis", "models")
 
@@ -118,16 +117,15 @@ def test_health_metrics_and_doctor(site, tmp_path):
 
 
 def test_orthanc_forwards_with_the_documented_configuration(site, tmp_path):
-    examples, port = Path(__file__).parents[2] / "deploy" / "orthanc", free_port()
-    configuration = json.loads((examples / "screening.json").read_text())
+    examples = Path(__file__).parents[2] / "deploy" / "orthanc"
+    configuration = json.loads((examples / "screening.json").read_text()) | {
+        "LuaScripts": [str(examples / "forward.lua")]
+    }
     configuration["DicomModalities"]["screening"]["Port"] = site.port
-    configuration |= {"LuaScripts": [str(examples / "forward.lua")], "HttpServerEnabled": False, "DicomPort": port}
-    (tmp_path / "orthanc.json").write_text(json.dumps(configuration))
     site.start("serve")
-    orthanc = Process([tool("Orthanc"), "orthanc.json"], tmp_path / "orthanc.log", port, cwd=tmp_path)
+    orthanc = Orthanc(tmp_path / "orthanc", site.port, **configuration)
     try:
-        names = ("693_UNCR.dcm", "RG1_J2KR.dcm")
-        subprocess.run([tool("storescu"), "-xv", "127.0.0.1", str(port), *map(films.sample, names)], check=True)
+        orthanc.store(*map(films.sample, ("693_UNCR.dcm", "RG1_J2KR.dcm")), syntax="-xv")
         assert site.settled(1)["screened"] == 1
     finally:
         orthanc.stop()

@@ -6,6 +6,7 @@ from pydicom import uid
 from sqlalchemy import select, update
 
 from screening.errors import RefusedError, UnsuitableError
+from screening.settings import Settings
 from screening.store import audit, tables, upkeep
 from screening.store.counts import read_counts
 from screening.store.intake import Arrival, Intake, Source
@@ -72,7 +73,7 @@ def test_chinese_names_with_the_right_or_wrong_or_no_character_set(settings, dat
 def test_a_film_is_refused_before_the_disk_is_full(settings, database):
     with pytest.raises(RefusedError, match="MB free"):
         receive(Intake(settings.model_copy(update={"minimum_free_mb": 10**12}), database))
-    assert read_counts(database).received == 0
+    assert read_counts(database, Settings()).received == 0
 
 
 def test_what_ingest_takes_from_a_disk(intake, database, tmp_path):
@@ -100,7 +101,7 @@ def test_what_ingest_takes_from_a_disk(intake, database, tmp_path):
 )
 def test_only_what_is_surely_no_radiograph_stays_off_the_worklist(intake, database, sop_class, modality, listed):
     receive(intake, SOPClassUID=sop_class, Modality=modality)
-    counts = read_counts(database)
+    counts = read_counts(database, Settings())
     assert (counts.received, counts.other_objects, sum(counts.studies.values())) == (1, not listed, listed)
 
 
@@ -109,7 +110,7 @@ def test_a_stored_file_with_no_row_is_recovered_once(intake, database):
     intake.files.keep("ab" * 32, [films.encode(films.wrap(films.speckle(), PatientID="LOST"))])
     assert (upkeep.recover(intake), upkeep.recover(intake)) == (1, 0)
     assert [study.patient_id for study in rows(database, tables.studies)] == ["W0001", "LOST"]
-    assert read_counts(database).pending == 2
+    assert read_counts(database, Settings()).pending == 2
 
 
 def test_only_abandoned_spool_files_are_swept(intake):

@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
+from screening.settings import Settings
 from screening.store import jobs, reprocessing, results, tables
 from screening.store.counts import read_counts
 from screening.store.jobs import Lane
@@ -62,7 +63,7 @@ def test_after_a_lease_ends_jobs_go_singly_and_get_one_result(intake, database):
     with database.writing() as connection:
         for job in (again, *slow):
             results.record(connection, job, screened(), (), "v1", "any")
-    assert (again.attempts, len(whys(database)), read_counts(database).pending) == (2, 2, 0)
+    assert (again.attempts, len(whys(database)), read_counts(database, Settings()).pending) == (2, 2, 0)
 
 
 def test_one_bad_file_does_not_stop_its_batch(intake, database, worker, tmp_path):
@@ -72,7 +73,7 @@ def test_one_bad_file_does_not_stop_its_batch(intake, database, worker, tmp_path
         receive(intake, films.wrap(pixels), Lane.BACKFILL)
     while worker.run_turn():
         pass
-    counts = read_counts(database)
+    counts = read_counts(database, Settings())
     assert (counts.failed, counts.screened, counts.not_assessed, counts.pending) == (1, 1, 1, 0)
 
 
@@ -83,7 +84,7 @@ def test_a_dead_workers_jobs_are_taken_at_once_and_a_live_ones_are_not(intake, d
         receive(intake)
         claimed(database, worker=holder)
     worker.run_turn()
-    assert read_counts(database).pending == 2
+    assert read_counts(database, Settings()).pending == 2
     assert f"{host}:{dead.pid}" not in jobs.holders(database)
 
 
@@ -120,7 +121,7 @@ def test_reprocessing_skips_what_is_done_and_reports_across_an_interruption(inta
     assert reprocessing.queue(database, EVERYTHING, "v2", to_report=True) == 2
     finish(database, screened(profusion="1/1"), "v2")
     assert reprocessing.queue(database, EVERYTHING, "v2", to_report=True) == 0
-    assert (read_counts(database).pending, read_counts(database).reprocessing) == (1, 1)
+    assert (read_counts(database, Settings()).pending, read_counts(database, Settings()).reprocessing) == (1, 1)
     finish(database, screened(), "v2")
     [change] = reprocessing.changes(database, EVERYTHING)
     assert (change.patient_id, change.before, change.after) == ("RISES", "routine", "high")
@@ -159,5 +160,5 @@ def test_a_flagged_film_does_not_sink_when_reprocessing_fails(intake, database):
     finish(database, screened("tuberculosis", urgent=True))
     reprocessing.queue(database, EVERYTHING, "v2", to_report=False)
     finish(database, FAILED, "v2")
-    assert read_counts(database).studies["urgent"] == 1
+    assert read_counts(database, Settings()).studies["urgent"] == 1
     assert whys(database)[-1] == "failed: damaged DICOM file; earlier: probable TB pattern"

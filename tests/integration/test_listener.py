@@ -68,7 +68,7 @@ def test_success_for_stored_duplicate_private_and_malformed(listen, connect, dat
     film, odd = films.wrap(films.speckle()), films.wrap(films.speckle(), SOPInstanceUID="../01.a" + "9" * 70)
     assert send(connect(), film, film, odd) == [0, 0, 0]
     assert send(connect(sop_class="1.2.3.4"), films.wrap(films.speckle(), SOPClassUID="1.2.3.4")) == [0]
-    assert read_counts(database).pending == 3
+    assert read_counts(database, Settings()).pending == 3
 
 
 def test_a_film_that_came_by_the_network_is_a_duplicate_on_disk(listen, connect, intake, tmp_path):
@@ -105,7 +105,7 @@ def test_an_object_past_the_limit_is_refused_and_the_next_is_taken(listen, conne
     huge = films.wrap(films.speckle(), PixelData=bytes(270 * 2**20))
     assert send(connect(), huge, films.wrap(films.speckle())) == [0xA700, 0]
     assert "256 MB" in refusals(database)[0]
-    assert read_counts(database).received == 1
+    assert read_counts(database, Settings()).received == 1
 
 
 def test_a_declared_length_of_4_gib_is_not_believed(listen, settings):
@@ -145,7 +145,7 @@ def test_50_associations_are_served_beside_idle_and_stalled_connections(listen, 
         for start in [b"", struct.pack(">BBL", 1, 0, 500)] * 5:
             stack.enter_context(socket.create_connection(("127.0.0.1", settings.port))).sendall(start)
         assert list(pool.map(sender, range(50))) == [[0]] * 50
-    assert read_counts(database).received == 50
+    assert read_counts(database, Settings()).received == 50
 
 
 def test_tls_with_client_certificates_beside_a_stalled_handshake(listen, connect, settings, tmp_path):

@@ -1,36 +1,11 @@
-import csv
-import io
-import json
 from itertools import permutations
 
 import pytest
 
 from screening.analysis.priority import Priority
-from screening.reports.formats import WRITERS, person_name
-from screening.reports.worklist import Filter, Worklist
 from screening.store.tables import now
-from tests.findings import FAILED, NOT_ASSESSED, finish, receive, screened
-
-
-@pytest.fixture
-def add(intake, database):
-    def add(findings, **elements):
-        receive(intake, SpecificCharacterSet="ISO_IR 192", **elements)
-        if findings:
-            finish(database, findings)
-
-    return add
-
-
-@pytest.fixture
-def listed(intake, database):
-    return lambda limit=None, **wanted: Worklist(database, intake.files, Filter(**wanted), limit)
-
-
-def written(worklist, form):
-    stream = io.StringIO()
-    WRITERS[form](worklist, stream)
-    return stream.getvalue()
+from screening.text import person_name
+from tests.findings import FAILED, NOT_ASSESSED, screened
 
 
 def test_the_gravest_come_first_and_then_the_oldest(add, listed):
@@ -73,31 +48,6 @@ def test_other_objects_have_a_list_of_their_own(add, listed):
     add(NOT_ASSESSED, SOPClassUID="1.2.840.10008.5.1.4.1.1.2", Modality="CT")
     assert len(listed()) == 0
     assert [(row.status, row.priority) for row in listed(other_objects=True)] == [("not_assessed", "review")]
-
-
-def test_text_stays_text_in_every_format(add, listed):
-    names = ["=1+1", "<script>alert(1)</script>", "[bold]x[/]", '张三, "老"']
-    for name in names:
-        add(screened(), PatientName=name, PatientID="007")
-    assert [row["patient_name"] for row in json.loads(written(listed(), "json"))] == names
-    sheet = list(csv.DictReader(io.StringIO(written(listed(), "csv"))))
-    assert [row["patient_name"] for row in sheet] == ["'=1+1", *names[1:]]
-    assert (sheet[0]["patient_id"], sheet[0]["zone_RU"], sheet[0]["normal"], sheet[0]["stage"]) == (
-        "007",
-        "0/0",
-        "0.7",
-        "0",
-    )
-    assert all(name in written(listed(), "table") for name in names)
-    page = written(listed(), "html")
-    assert "<script" not in page
-    assert "&lt;script&gt;alert(1)" in page
-    assert "a reader reads every film" in page
-
-
-def test_an_empty_worklist(listed):
-    assert json.loads(written(listed(), "json")) == []
-    assert all("0 of 0 studies" in written(listed(), form) for form in ("table", "html"))
 
 
 def test_names_are_shown_without_dicoms_separators():

@@ -4,7 +4,19 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-LAYERS = ["commands", "workers", "pacs", "reports", "store", "training", "analysis", "networks", "imaging", "standards"]
+LAYERS = [
+    "commands",
+    "workers",
+    "pacs",
+    "reports",
+    "programme",
+    "store",
+    "training",
+    "analysis",
+    "networks",
+    "imaging",
+    "standards",
+]
 
 
 def imported_layers(path):

@@ -12,7 +12,7 @@ from screening.imaging.radiograph import Array
 from screening.standards.reading import Shape
 from screening.training.augment import blurred, log_uniform, smooth_noise
 
-_SIZES_MM = ((1.1, 1.5), (1.7, 2.9), (3.1, 5.0))
+SIZES_MM = ((1.1, 1.5), (1.7, 2.9), (3.1, 5.0))
 _STRANDS = 5
 _FULLEST_CELL = 8
 _DEEPEST_MM = 180
@@ -42,15 +42,20 @@ def per_cm3(levels: Array, size_mm: float) -> Array:
     return density
 
 
+def contrast_of(size_mm: float) -> float:
+    """The other half of that scale: small nodules are denser, and large ones less solid."""
+    return float((2.3 / size_mm) ** 0.6)
+
+
 def small_opacities(rng: Generator, shape: Shape, levels: Array, depth_mm: Array, size: tuple[int, int]) -> Projection:
     """`levels` and `depth_mm` cover an image of `size` (rows, columns) on a coarser grid."""
-    typical_mm = rng.uniform(*_SIZES_MM[shape.size_class])
+    typical_mm = rng.uniform(*SIZES_MM[shape.size_class])
     cell_px = size[0] / levels.shape[0]
     cell_mm = cell_px * MM_PER_PX
     expected = per_cm3(levels, typical_mm) * depth_mm * cell_mm**2 / 1000 / (1 if shape.rounded else 3)
     # The same mottle can come from a few dense nodules or from a crowd of faint ones. Real films mostly show a crowd.
     crowding = min(log_uniform(rng, 1.2, 25), max(_FULLEST_CELL / max(expected.max(), 1e-6), 1))
-    contrast = (2.3 / typical_mm) ** 0.6 / crowding**0.5
+    contrast = contrast_of(typical_mm) / crowding**0.5
     # Dust gathers in lobules and along lymphatics, so nodules come in loose clusters.
     lobules = sum(smooth_noise(rng, levels.shape, rng.uniform(*mm) / cell_mm) for mm in ((2.5, 5), (5, 14)))
     clusters = np.exp(lobules * rng.uniform(0.15, 0.55) / crowding**0.35)

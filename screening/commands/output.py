@@ -1,0 +1,110 @@
+"""Where a report goes, and in which format."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any, Self
+
+import typer
+
+from screening.errors import ScreeningError
+
+if TYPE_CHECKING:
+    from screening.reports.tables import Report
+    from screening.settings import Settings
+    from screening.store.database import Database
+
+
+class Format(StrEnum):
+    """The forms that a report takes."""
+
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    XLSX = "xlsx"
+    HTML = "html"
+    PDF = "pdf"
+
+
+FormatOption = Annotated[
+    Format | None, typer.Option("--format", case_sensitive=False, help="By the file's name, or else a table.")
+]
+OutputOption = Annotated[Path | None, typer.Option(dir_okay=False, help="Write to this file.")]
+_SUFFIXES = {f".{form}": form for form in Format} | {".txt": Format.TABLE, ".htm": Format.HTML}
+
+
+@dataclass(frozen=True)
+class Output:
+    """With no path, standard output."""
+
+    form: Format
+    path: Path | None
+
+    @classmethod
+    def chosen(cls, form: Format | None, path: Path | None) -> Self:
+        """From the two options."""
+        form = form or (_SUFFIXES.get(path.suffix.lower()) if path else Format.TABLE)
+        if form is None:
+            raise ScreeningError(f"cannot tell the format from the name {path}: add --format {'|'.join(Format)}")
+        if form in (Format.XLSX, Format.PDF) and path is None and sys.stdout.isatty():
+            raise ScreeningError(f"{form.upper()} is not for a terminal: add --output FILE")
+        return cls(form, path)
+
+    @contextmanager
+    def opened(self, database: "Database", action: str, **detail: Any) -> Iterator[IO[Any]]:
+        """Audits the export. A file is replaced only once it is whole."""
+        from screening.store import audit
+
+        binary = self.form in (Format.XLSX, Format.PDF)
+        with database.writing() as connection:
+            audit.record(connection, audit.local_user(), action, format=self.form, **detail)
+        if self.path is None:
+            yield sys.stdout.buffer if binary else sys.stdout
+            return
+        if self.form == Format.XLSX and self.path.is_file():
+            _refuse_filled_in(self.path)
+        # Excel reads a CSV file as UTF-8 only if it begins with a byte order mark.
+        text = {"encoding": "utf-8-sig" if self.form == Format.CSV else "utf-8", "newline": ""}
+        with _replacing(self.path) as draft, draft.open("wb") if binary else draft.open("w", -1, **text) as stream:
+            yield stream
+
+    def write(self, report: "Report", settings: "Settings", database: "Database", action: str, **detail: Any) -> None:
+        """Writes any report."""
+        from screening.reports import tables
+
+        with self.opened(database, action, **detail) as stream:
+            if self.form == Format.XLSX:
+                from screening.reports.xlsx import write_xlsx
+
+                write_xlsx(report, stream)
+            elif self.form == Format.PDF:
+                from screening.reports.pdf import write_pdf
+
+                write_pdf(report, stream, settings.pdf_font)
+            else:
+                tables.WRITERS[self.form](report, stream)  # type: ignore[arg-type]
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    if path.exists() and not path.is_file():
+        yield path
+        return
+    path = path.resolve()
+    if not path.parent.is_dir():
+        raise ScreeningError(f"No such file or directory: {path.parent}")
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        yield Path(folder, path.name)
+        Path(folder, path.name).replace(path)
+
+
+def _refuse_filled_in(path: Path) -> None:
+    """A reader's hours of work must not be lost to the command that made the sheet, run a second time."""
+    from screening.programme.signing import holds_readings
+
+    if holds_readings(path):
+        raise ScreeningError(f"{path} holds readings: import them and remove the file, or choose another name")

@@ -1,0 +1,99 @@
+"""`screening report`."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+import typer
+
+from screening.commands.common import EmployerOption, IssuerOption, open_store
+from screening.commands.output import FormatOption, Output, OutputOption
+from screening.dates import today
+
+app = typer.Typer(help="Histories, recalls, employers' totals and quality.", no_args_is_help=True)
+OnOption = Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="As if today were this day.")]
+
+
+@app.command()
+def worker(
+    worker_id: Annotated[str, typer.Argument(metavar="ID", help="The worker's or patient's ID.")],
+    issuer: IssuerOption = None,
+    form: FormatOption = None,
+    output: OutputOption = None,
+) -> None:
+    """One worker's exposure, films, readings and progression."""
+    from screening.programme.examinations import Examination, worker_history
+    from screening.reports.tables import Report
+
+    target, (settings, database) = Output.chosen(form, output), open_store()
+    with database.transaction() as connection:
+        about, rows = worker_history(connection, worker_id, issuer)
+    target.write(Report.of("A worker's history", Examination, rows, about), settings, database, "history_exported")
+
+
+@app.command()
+def recalls(
+    employer: EmployerOption = None,
+    kind: Annotated[
+        Literal["referral", "retake", "never_examined", "overdue", "due"] | None,
+        typer.Option(case_sensitive=False, help="Only this kind."),
+    ] = None,
+    within: Annotated[int, typer.Option(min=0, max=3650, metavar="DAYS", help="How far ahead 'due' looks.")] = 60,
+    on: OnOption = None,
+    form: FormatOption = None,
+    output: OutputOption = None,
+) -> None:
+    """Who needs a referral, a retake, a first film or the next one."""
+    from screening.programme.lookup import find_employers
+    from screening.programme.recalls import Recall, recalls
+    from screening.reports.tables import Report
+
+    target, day, (settings, database) = Output.chosen(form, output), on.date() if on else today(), open_store()
+    with database.transaction() as connection:
+        employers = find_employers(connection, employer) if employer else []
+        rows = [row for row in recalls(connection, settings, day, within, employers) if kind in (None, row.kind)]
+    notes = [f"{len(rows)} recalls on {day}. This list holds medical findings, and is not for employers."]
+    target.write(Report.of("Recalls", Recall, rows, notes), settings, database, "recalls_exported")
+
+
+@app.command()
+def employer(
+    name: Annotated[str | None, typer.Argument(help="The employer. Every one, if left out.")] = None,
+    year: Annotated[int | None, typer.Option(min=1900, max=9999, help="This year, if left out.")] = None,
+    form: FormatOption = None,
+    output: OutputOption = None,
+) -> None:
+    """A year's attendance and totals from signed readings, with nothing about any one worker."""
+    from screening.programme.employers import SMALLEST_CELL, Totals, employer_totals
+    from screening.programme.lookup import find_employers
+    from screening.reports.tables import Report
+
+    target, (settings, database) = Output.chosen(form, output), open_store()
+    with database.transaction() as connection:
+        employers = find_employers(connection, name) if name else []
+        rows = list(employer_totals(connection, settings, year or today().year, employers))
+    notes = [
+        "Counts are of workers, and rest on readers' signed readings alone.",
+        f"A count is not given if it, or what it leaves over, is under {SMALLEST_CELL}. For referrals that includes 0.",
+    ]
+    target.write(Report.of("Employer's report", Totals, rows, notes), settings, database, "totals_exported")
+
+
+@app.command()
+def quality(
+    recent: Annotated[int, typer.Option(min=1, max=3650, metavar="DAYS", help="What counts as lately.")] = 30,
+    on: OnOption = None,
+    form: FormatOption = None,
+    output: OutputOption = None,
+) -> None:
+    """The models against the readers, and drift in each device's share of flagged films."""
+    from screening.programme.quality import Quality, quality
+    from screening.reports.tables import Report
+
+    target, day, (settings, database) = Output.chosen(form, output), on.date() if on else today(), open_store()
+    with database.transaction() as connection:
+        rows = list(quality(connection, settings, day, recent))
+    notes = [
+        f"'Lately' is films taken in the {recent} days to {day}. Drift may be the device's, or the workers'.",
+        "Readers who saw the models' findings agree with them more than blind ones would.",
+    ]
+    target.write(Report.of("Quality", Quality, rows, notes), settings, database, "quality_exported")

@@ -1,0 +1,1 @@
+"""The occupational-health programme: the roster, readings, and what follows from them."""
