@@ -22,4 +22,5 @@ test: lint
 	tests/with-servers $(BIN)/pytest
 
 benchmark: setup
-	tests/with-servers $(BIN)/python -m benchmarks.speed
+	test -d .venv/stock || $(BIN)/pip install --quiet --target .venv/stock python-gdcm
+	for name in receiving scanning programme; do tests/with-servers $(BIN)/python -m benchmarks.$$name || exit; done

@@ -8,6 +8,7 @@ import typer
 from screening.commands import (
     audit,
     calibrate,
+    db,
     doctor,
     evaluate,
     ingest,
@@ -47,6 +48,7 @@ for command in (
     evaluate.evaluate,
     calibrate.calibrate,
     simulate.simulate,
+    db.backup,
     doctor.doctor,
 ):
     app.command()(command)
@@ -56,7 +58,7 @@ app.add_typer(report.app, name="report")
 app.add_typer(pacs.app, name="pacs")
 app.add_typer(models.app, name="models")
 app.add_typer(audit.app, name="audit")
-app.add_typer(services.db, name="db")
+app.add_typer(db.app, name="db")
 
 
 def main() -> None:

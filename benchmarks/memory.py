@@ -1,6 +1,5 @@
 """Sends 10,000 films to one daemon from 8 senders, and prints its processes' memory along the way. Linux only."""
 
-import re
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -8,16 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.common import memory_mb
 from tests import films
 from tests.servers import Site, wait_until
 
 ROUNDS, FILMS_A_ROUND, SENDERS = 10, 1000, 8
 CHEST_EVERY = 8
 """The others are legs, which stop at the gate. That keeps the run to minutes."""
-
-
-def resident_mb(pid: int) -> int:
-    return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) // 1024
 
 
 def main() -> None:
@@ -39,7 +35,7 @@ def main() -> None:
                 total = finished * FILMS_A_ROUND
                 wait_until(lambda n=total: len(daemon.events("result")) >= n, "the results", 3600, pause=2)
                 [worker] = daemon.events("worker started")
-                sizes = f"listener {resident_mb(daemon.child.pid)} MB, worker {resident_mb(worker['pid'])} MB"
+                sizes = f"listener {memory_mb(daemon.child.pid)} MB, worker {memory_mb(worker['pid'])} MB"
                 print(f"{total:>6} films: {sizes}", flush=True)
         finally:
             site.close()

@@ -55,18 +55,19 @@ class Settings(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True
     database_url: str | None = None
     broker_url: str | None = None
     host: str = "127.0.0.1"
-    port: int = Field(11112, ge=1, le=65535)
+    port: int = Field(default=11112, ge=1, le=65535)
     ae_title: str = "SCREENING"
     allowed_senders: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
-    max_associations: int = Field(100, ge=1)
+    max_associations: int = Field(default=100, ge=1)
     tls_certificate: FilePath | None = None
     tls_key: FilePath | None = None
     tls_client_ca: FilePath | None = None
     character_sets: Annotated[dict[str, str], BeforeValidator(_as_table)] = {}
-    minimum_free_mb: int = Field(1024, ge=0)
-    retention_days: int | None = Field(None, ge=1, le=36500)
+    lease_seconds: int = Field(default=90, ge=5, le=3600)
+    minimum_free_mb: int = Field(default=1024, ge=0)
+    retention_days: int | None = Field(default=None, ge=1, le=36500)
     metrics_host: str = "127.0.0.1"
-    metrics_port: int | None = Field(None, ge=1, le=65535)
+    metrics_port: int | None = Field(default=None, ge=1, le=65535)
     pacs: Annotated[Peer | None, BeforeValidator(_as_peer)] = None
     send_results_to: Annotated[Peer | None, BeforeValidator(_as_peer)] = None
     pacs_tls_ca: FilePath | None = None

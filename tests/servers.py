@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.request
 import uuid
 from contextlib import closing
 from pathlib import Path
@@ -66,16 +67,19 @@ class Process:
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, namespace=()):
+        """In a network namespace, given as a command prefix, it serves that namespace's neighbours."""
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="screening-postgres-")), free_port()
-        owner = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
-        if owner:
+        self.socket_url, owner = f"postgresql://test@/postgres?host={self.folder}&port={self.port}", []
+        if os.geteuid() == 0:
             shutil.chown(self.folder, "nobody")
+            owner = [tool("setpriv"), "--reuid", "nobody"]
         data = self.folder / "data"
         create = [tool("initdb"), "-D", data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
-        subprocess.run(create, check=True, capture_output=True, **owner)
-        run = [tool("postgres"), "-D", data, "-h", "127.0.0.1", "-p", str(self.port), "-k", self.folder]
-        self.process = Process(run, self.folder / "log", **owner)
+        subprocess.run([*owner, *create], check=True, capture_output=True, cwd="/")
+        (data / "pg_hba.conf").write_text("local all all trust\nhost all all samenet trust\n")
+        run = [tool("postgres"), "-D", data, "-h", "*" if namespace else "127.0.0.1", "-p", str(self.port)]
+        self.process = Process([*namespace, *owner, *run, "-k", self.folder], self.folder / "log", cwd="/")
         wait_until(self._answers, "PostgreSQL")
 
     def url(self, name="postgres"):
@@ -83,7 +87,7 @@ class Postgres:
 
     def _answers(self):
         try:
-            psycopg2.connect(self.url()).close()
+            psycopg2.connect(self.socket_url).close()
         except psycopg2.OperationalError:
             return False
         return True
@@ -138,6 +142,7 @@ class Site:
     def __init__(self, folder, **settings):
         self.folder, self.home, self.port, self.services = folder, folder / "home", free_port(), []
         self.settings = {"home": self.home, "port": self.port, "minimum_free_mb": 10, **settings}
+        self.program = [SCREENING]
 
     @property
     def environment(self):
@@ -145,15 +150,25 @@ class Site:
         return os.environ | own
 
     def run(self, *arguments, code=0):
-        done = subprocess.run([SCREENING, *map(str, arguments)], env=self.environment, capture_output=True, text=True)
+        done = subprocess.run(
+            [*self.program, *map(str, arguments)], env=self.environment, capture_output=True, text=True
+        )
         assert "Traceback" not in done.stderr
         assert done.returncode == code, done.stderr
         return done
 
-    def start(self, command):
-        log, port = self.folder / f"{command}-{len(self.services)}.log", None if command == "worker" else self.port
-        self.services.append(Process([SCREENING, command], log, port, env=self.environment))
+    def start(self, command, *prefix, wait=True):
+        log, port = (
+            self.folder / f"{command}-{len(self.services)}.log",
+            self.port if wait and command != "worker" else None,
+        )
+        self.services.append(Process([*prefix, self.program[-1], command], log, port, env=self.environment))
         return self.services[-1]
+
+    def fetch(self, path):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://127.0.0.1:{self.settings['metrics_port']}{path}") as response:
+            return response.read().decode()
 
     def storescu(self, *arguments, called="SCREENING"):
         command = [tool("storescu"), "-aec", called, "127.0.0.1", str(self.port), *map(str, arguments)]

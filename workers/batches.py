@@ -5,13 +5,14 @@ import logging
 import sys
 import time
 from collections.abc import Sequence
-from itertools import tee
+from dataclasses import replace
+from datetime import timedelta
 
 from screening.analysis.overlay import draw_overlay, encoded
-from screening.analysis.runtime import GPU_BATCH, best_device
-from screening.analysis.screener import Screener, Screening, refused
+from screening.analysis.screener import Film, Screener, Screening, refused
 from screening.errors import FileAccessError, UnreadableError
-from screening.imaging.files import read_ahead
+from screening.hardware import lanes
+from screening.imaging.files import try_film
 from screening.settings import Settings
 from screening.store import jobs, models, results
 from screening.store.database import Database
@@ -19,7 +20,8 @@ from screening.store.files import FileStore
 from screening.store.jobs import Job
 
 log = logging.getLogger(__name__)
-_CPU_BATCH = 4
+_ROUNDS, _LARGEST_BATCH = 4, 128
+"""A batch gives each lane this many turns, since lanes idle while it is committed."""
 _TURN_SECONDS = 1.0
 _HUNG_SECONDS = 120
 
@@ -30,7 +32,7 @@ class BatchWorker:
     def __init__(self, settings: Settings) -> None:
         self.home, self.database, self.files = settings.home, Database(settings), FileStore(settings)
         self.name, self.sends = jobs.worker_name(), settings.send_results_to is not None
-        self.batch_size = GPU_BATCH if best_device().type == "cuda" else _CPU_BATCH
+        self.lease = timedelta(seconds=settings.lease_seconds)
         self._loaded: tuple[str, Screener] | None = None
 
     def screener(self) -> Screener:
@@ -38,7 +40,9 @@ class BatchWorker:
         name = models.active_name(self.database)
         if self._loaded is None or self._loaded[0] != name:
             self._loaded = name, Screener(models.find(self.home, name))
-            log.info("models loaded", extra={"models": self._loaded[1].version, "device": best_device()})
+            log.info(
+                "models loaded", extra={"models": self._loaded[1].version, "engine": self._loaded[1].amfnet.engine}
+            )
         return self._loaded[1]
 
     def run_turn(self) -> bool:
@@ -56,7 +60,8 @@ class BatchWorker:
         """Returns the number of jobs claimed."""
         # Before the claim, so that a fault in the models costs no film an attempt.
         screener = self.screener()
-        if not (batch := jobs.claim(self.database, self.name, self.batch_size)):
+        size = min(_ROUNDS * lanes() * screener.amfnet.batch_size, _LARGEST_BATCH)
+        if not (batch := jobs.claim(self.database, self.name, size, self.lease)):
             return 0
         # Nothing can interrupt a decoder that hangs. Ending the process lets it be restarted, and the film retried.
         faulthandler.dump_traceback_later(_HUNG_SECONDS, exit=True, file=sys.__stderr__ or 2)
@@ -71,15 +76,18 @@ class BatchWorker:
         if batch[0].attempts > jobs.MAX_ATTEMPTS:
             return [refused(UnreadableError(f"quarantined: it stopped a worker {jobs.MAX_ATTEMPTS} times"))]
         last_try = batch[0].attempts == jobs.MAX_ATTEMPTS
+
+        def finish(job: Job, film: Film, screening: Screening) -> Screening | None:
+            self._keep_overlay(job, screening, screener.version)
+            # The pixels are let go here, or a batch would hold every film's.
+            return None if isinstance(film, FileAccessError) and not last_try else replace(screening, chest=None)
+
         try:
-            films, for_models = tee(read_ahead(self.files.image(job.digest) for job in batch))
-            screenings = list(screener.stream(for_models))
+            return list(screener.stream(batch, lambda job: try_film(self.files.image(job.digest)), finish))
         except Exception as error:
             log.exception("screening failed", extra={"images": [job.image_id for job in batch]})
             failure = refused(UnreadableError(f"screening raised {type(error).__name__} on every attempt"))
             return [failure if last_try else None] * len(batch)
-        retry = [isinstance(film, FileAccessError) and not last_try for film in films]
-        return [None if again else screening for again, screening in zip(retry, screenings, strict=True)]
 
     def _record(self, batch: Sequence[Job], screenings: Sequence[Screening | None], version: str) -> None:
         done = []
@@ -88,7 +96,6 @@ class BatchWorker:
                 jobs.postpone(self.database, job)
                 continue
             done.append((job, screening))
-            self._keep_overlay(job, screening, version)
         with self.database.writing() as connection:
             for job, screening in done:
                 results.record(

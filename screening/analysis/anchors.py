@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from screening.imaging.radiograph import Array
-from screening.networks.detector import ASPECT_RATIOS, KINDS, STRIDES
+from screening.networks.layout import ASPECT_RATIOS, KINDS, STRIDES
 
 MM_PER_PX = 0.348
 ROUNDED, IRREGULAR = 1, 2
@@ -41,15 +41,17 @@ def decode(output: Array, level: int, confidence: float) -> Array:
     The anchors of a cell compete for one opacity, so their odds are summed, and the best gives the box.
     """
     grid = output.reshape(len(ASPECT_RATIOS), KINDS + 4, *output.shape[1:])
-    odds = np.exp((grid[:, 1:KINDS] - grid[:, :1]).clip(max=30))
-    total = odds.sum((0, 1))
-    chance = total / (1 + total)
-    row, column = np.nonzero(chance >= confidence)
-    chosen = odds[:, :, row, column]
+    evidence = grid[:, 1:KINDS] - grid[:, :1]
+    # Most cells are far from the mark even if all their anchors were as sure as the best.
+    least = np.log(confidence / (1 - confidence) / len(ASPECT_RATIOS) / (KINDS - 1)) if confidence < 1 else np.inf
+    row, column = np.nonzero(evidence.max((0, 1)) >= least)
+    odds = np.exp(evidence[:, :, row, column].clip(max=30))
+    chance = 1 - 1 / (1 + odds.sum((0, 1)))
+    row, column, chosen, chance = (each[..., chance >= confidence] for each in (row, column, odds, chance))
     ratio, kind = chosen.sum(1).argmax(0), chosen.sum(0).argmax(0) + 1
     offsets, anchor = grid[ratio, KINDS:, row, column], ANCHORS[level, ratio]
     centres = (np.column_stack([column, row]) + 0.5) * STRIDES[level] + offsets[:, :2] * anchor
-    return np.column_stack([centres, np.exp(offsets[:, 2:].clip(-2, 2)) * anchor, chance[row, column], kind])
+    return np.column_stack([centres, np.exp(offsets[:, 2:].clip(-2, 2)) * anchor, chance, kind])
 
 
 def suppress(found: Array, *, large: bool) -> Array:

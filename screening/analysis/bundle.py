@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -41,6 +42,13 @@ def read_about(path: Path) -> dict[str, Any]:
     if about["format"] > FORMAT:
         raise ScreeningError(f"{path} was made by a later release: upgrade screening to use it")
     return about
+
+
+def parameter_count(path: Path) -> int:
+    """The numbers in a weights file that were learnt."""
+    with safe_open(path, "np") as file:
+        names = [name for name in file.keys() if name.endswith((".weight", ".bias", ".weights"))]  # noqa: SIM118
+        return sum(math.prod(file.get_slice(name).get_shape()) for name in names)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,8 @@ import numpy as np
 from screening.analysis.runtime import Runner
 from screening.imaging.radiograph import Array, Radiograph, resized
 from screening.imaging.spacing import Spacing
-from screening.networks.unet import NOT_FRONTAL_CHEST
+from screening.networks.layout import NOT_FRONTAL_CHEST, UNET_PX
 
-INPUT_PX = 192
 MASK_PX = 256
 RIGHT, LEFT = 1, 2
 TYPICAL_WIDTH_MM = 299.0
@@ -135,7 +134,7 @@ def find_chests(films: Sequence[Radiograph], unet: Runner) -> list[Chest | str]:
 
 
 def _network_input(film: Radiograph) -> Array:
-    return standardised(resized(film.pixels, INPUT_PX, INPUT_PX))
+    return standardised(resized(film.pixels, UNET_PX, UNET_PX))
 
 
 def _chest(film: Radiograph, output: tuple[Array, ...], unet: Runner) -> Chest | str:

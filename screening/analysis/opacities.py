@@ -11,7 +11,7 @@ from screening.analysis.findings import Opacity
 from screening.analysis.lungs import Box, Chest
 from screening.analysis.zones import ZONES, zone_map
 from screening.imaging.radiograph import Array, resized
-from screening.networks.detector import STRIDES
+from screening.networks.layout import STRIDES
 from screening.standards.reading import SMALL_OPACITY_LIMITS_MM, Shape, Zone
 
 _MARGIN_MM = 6

@@ -2,28 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-
-from torch import nn
+from itertools import chain, islice
+from typing import TypeVar
 
 from screening.analysis import staging, triage
 from screening.analysis.bundle import Bundle, Part
 from screening.analysis.findings import Findings, Opacity, Status
 from screening.analysis.lungs import Box, Chest, find_chests
-from screening.analysis.opacities import detector_input, find_opacities, lung_field
-from screening.analysis.runtime import Runner
-from screening.analysis.weights import load_weights
+from screening.analysis.opacities import LungField, detector_input, find_opacities, lung_field
+from screening.analysis.runtime import Outputs, Runner, load_runner
 from screening.errors import ScreeningError, UnsuitableError
-from screening.imaging.radiograph import Array, Radiograph
-from screening.networks.amfnet import AMFNet
-from screening.networks.detector import OpacityDetector
-from screening.networks.unet import LungUNet
+from screening.hardware import in_parallel, tune_for_films
+from screening.imaging.radiograph import Radiograph
 
-NETWORKS: dict[Part, Callable[..., nn.Module]] = {
-    Part.TRIAGE: AMFNet,
-    Part.LUNGS: LungUNet,
-    Part.OPACITIES: OpacityDetector,
-}
+T = TypeVar("T")
+U = TypeVar("U")
+Film = Radiograph | ScreeningError
+"""An error stands for a file that could not be read, and becomes its reason."""
 
 
 @dataclass(frozen=True)
@@ -36,45 +31,48 @@ class Screening:
     heat_map: triage.HeatMap | None = None
 
 
-def load_runner(bundle: Bundle, part: Part) -> Runner:
-    """One of a version's networks."""
-    return Runner(NETWORKS[part], load_weights(bundle.file(part)))
-
-
 class Screener:
     """One model version, loaded."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, load: Callable[[Bundle, Part], Runner] = load_runner) -> None:
+        tune_for_films()
         self.version = bundle.version
-        self.unet = load_runner(bundle, Part.LUNGS)
-        self.amfnet = load_runner(bundle, Part.TRIAGE)
-        self.detector = load_runner(bundle, Part.OPACITIES)
+        self.amfnet, self.unet, self.detector = (
+            load(bundle, part) for part in (Part.TRIAGE, Part.LUNGS, Part.OPACITIES)
+        )
 
-    def screen(self, films: Sequence[Radiograph | ScreeningError]) -> list[Screening]:
-        """One screening for each film. An error stands for a file that could not be read, and becomes its reason."""
-        chests = iter(find_chests([film for film in films if isinstance(film, Radiograph)], self.unet))
-        found = [next(chests) if isinstance(film, Radiograph) else film for film in films]
-        outputs = iter(self.run_triage([chest for chest in found if isinstance(chest, Chest)]))
-        return [self._finish(each, *next(outputs)) if isinstance(each, Chest) else refused(each) for each in found]
+    def screen(self, films: Sequence[Film]) -> list[Screening]:
+        """One screening for each film."""
+        located = iter(find_chests([film for film in films if isinstance(film, Radiograph)], self.unet))
+        found = [next(located) if isinstance(film, Radiograph) else film for film in films]
+        chests = [each for each in found if isinstance(each, Chest)]
+        fields = [lung_field(chest) for chest in chests]
+        detected = self.detector([detector_input(field) for field in fields])
+        done = map(self._finish, chests, fields, self.run_triage(chests), detected)
+        return [next(done) if isinstance(each, Chest) else refused(each) for each in found]
 
-    def stream(self, films: Iterable[Radiograph | ScreeningError]) -> Iterator[Screening]:
-        """`screen` for any number of films, a batch at a time."""
-        remaining = iter(films)
-        while batch := list(islice(remaining, self.unet.batch_size)):
-            yield from self.screen(batch)
+    def stream(
+        self, items: Iterable[T], read: Callable[[T], Film], then: Callable[[T, Film, Screening], U]
+    ) -> Iterator[U]:
+        """Reads, screens and finishes any number of items on all cores, and gives the outcomes in order."""
 
-    def run_triage(self, chests: Sequence[Chest]) -> list[tuple[Array, ...]]:
+        def work(batch: list[T]) -> list[U]:
+            films = [read(item) for item in batch]
+            return list(map(then, batch, films, self.screen(films)))
+
+        remaining = iter(items)
+        return chain.from_iterable(in_parallel(work, iter(lambda: list(islice(remaining, self.amfnet.batch_size)), [])))
+
+    def run_triage(self, chests: Sequence[Chest]) -> list[Outputs]:
         """AMFNet's logits and maps for each chest."""
         return self.amfnet([triage.network_input(chest, self._frame(chest)) for chest in chests])
 
     def _frame(self, chest: Chest) -> Box:
-        return triage.frame(chest, whole_film=self.amfnet.network.whole_film)
+        return triage.frame(chest, whole_film=self.amfnet.options["whole_film"])
 
-    def _finish(self, chest: Chest, logits: Array, maps: Array) -> Screening:
-        field = lung_field(chest)
-        [outputs] = self.detector([detector_input(field)])
-        opacities = find_opacities(field, outputs, self.detector.thresholds)
-        dust, reason = staging.assess(chest, field, outputs[-1], opacities, self.detector.thresholds)
+    def _finish(self, chest: Chest, field: LungField, triaged: Outputs, detected: Outputs) -> Screening:
+        (logits, maps), opacities = triaged, find_opacities(field, detected, self.detector.thresholds)
+        dust, reason = staging.assess(chest, field, detected[-1], opacities, self.detector.thresholds)
         pattern = triage.interpret(logits, self.amfnet.thresholds)
         findings = Findings(Status.SCREENED, reason, chest.spacing, pattern, dust, chest.corrections)
         heat_map = triage.heat_map(maps, self._frame(chest)) if pattern.flagged else None

@@ -8,11 +8,10 @@ import numpy as np
 from screening.analysis.findings import CLASSES, Triage
 from screening.analysis.lungs import Box, Chest, softmax, standardised
 from screening.imaging.radiograph import Array
+from screening.networks.layout import AMFNET_PX, NORMAL, OTHER
 
-INPUT_PX = 224
 MARGIN = 0.07
 """Around the lungs. Framing by them takes away the shoulders, labels and borders that give a hospital away."""
-NORMAL, OTHER = CLASSES.index("normal"), len(CLASSES)
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ def frame(chest: Chest, *, whole_film: bool = False) -> Box:
 
 def network_input(chest: Chest, box: Box) -> Array:
     """That part, at the network's size."""
-    return standardised(box.cut(chest.film.pixels, INPUT_PX, INPUT_PX))
+    return standardised(box.cut(chest.film.pixels, AMFNET_PX, AMFNET_PX))
 
 
 def calibrated(logits: Array, thresholds: Mapping[str, float]) -> Array:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from pynetdicom import build_context
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from screening.analysis.runtime import best_device
 from screening.analysis.screener import Screener
 from screening.errors import ScreeningError
 from screening.pacs.listener import bind_address
@@ -43,7 +42,8 @@ def _broker(settings: Settings, _: Database) -> str:
 
 
 def _models(settings: Settings, _: Database) -> str:
-    return f"{Screener(models.choose(settings, None)).version} loads, on {best_device()}"
+    screener = Screener(models.choose(settings, None))
+    return f"{screener.version} loads ({screener.amfnet.engine})"
 
 
 def _listener(settings: Settings, _: Database) -> str:

@@ -26,7 +26,7 @@ def scan(
     from screening.analysis.priority import as_record
     from screening.analysis.screener import Screener
     from screening.imaging.disk import find_files
-    from screening.imaging.files import read_ahead
+    from screening.imaging.files import try_film
     from screening.notices import NOT_A_DEVICE, STAGE_UNVALIDATED
     from screening.settings import load_settings
     from screening.store import models
@@ -36,7 +36,7 @@ def scan(
         raise ScreeningError(f"there are no files in {', '.join(map(str, paths))}")
     screener = Screener(models.choose(load_settings(), version))
     pictures = _Pictures(files, masks, overlays)
-    for path, screening in zip(files, screener.stream(read_ahead(files)), strict=True):
+    for path, screening in screener.stream(files, try_film, lambda path, _, screening: (path, screening)):
         pictures.write(path, screening)
         record = {"path": str(path), **as_record(screening.findings, screener.version)}
         print(json.dumps(record) if as_json else _line(path, screening.findings), flush=True)

@@ -1,4 +1,4 @@
-"""`screening serve`, `listen`, `worker` and `db upgrade`."""
+"""`screening serve`, `listen` and `worker`."""
 
 import logging
 import signal
@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, TypeVar
-
-import typer
 
 from screening.commands.common import open_store
 from screening.errors import DatabaseUnavailableError
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 _DATABASE_PATIENCE_SECONDS = 30
-db = typer.Typer(help="Look after the database.", no_args_is_help=True)
 
 
 def serve() -> None:
@@ -55,13 +52,6 @@ def worker() -> None:
     stop = _start_service()
     settings, _ = _patiently(lambda: _checked_for_work(*open_store()), stop)
     supervise(settings, stop)
-
-
-@db.command()
-def upgrade() -> None:
-    """Create the tables, or migrate them to this release."""
-    _, database = open_store(upgrade=True)
-    print(f"The database is at revision {database.revision()}.")
 
 
 def _start_service() -> threading.Event:

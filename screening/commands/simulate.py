@@ -36,7 +36,7 @@ def simulate(
 ) -> None:
     """Paint pneumoconiosis into the healthy films of DATA. What is not asked for is random."""
     from screening.analysis.bundle import Part
-    from screening.analysis.screener import load_runner
+    from screening.analysis.runtime import load_runner
     from screening.settings import load_settings
     from screening.store import models
     from screening.training.simulator import beads, disease

@@ -71,7 +71,7 @@ def train(
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the run's checkpoint.")] = False,
 ) -> None:
     """Train one network, and make a new model version with it. The version is not activated."""
-    from screening.analysis.screener import load_runner
+    from screening.analysis.runtime import load_runner
     from screening.imaging.disk import find_files
     from screening.settings import load_settings
     from screening.store import models

@@ -1,9 +1,10 @@
 """From a DICOM data set to a `Radiograph`."""
 
+from typing import Any
+
 import numpy as np
 from pydicom import Dataset, uid
 from pydicom.pixels.decoders.base import get_decoder
-from pydicom.pixels.utils import pixel_array
 
 from screening.errors import UnreadableError, UnsuitableError
 from screening.imaging import header
@@ -16,6 +17,7 @@ from screening.imaging.tone import displayed
 from screening.text import clean
 
 _PLAUSIBLE_FILM_MM = (100, 700)
+_WITHOUT_COPIES: dict[str, Any] = {"view_only": True, "correct_unused_bits": False}
 
 
 def from_dataset(dataset: Dataset) -> Radiograph:
@@ -52,11 +54,11 @@ def _decode(dataset: Dataset) -> Array:
         raise UnsuitableError("a colour image, not a radiograph")
     syntax = uid.UID(header.text(dataset.file_meta, "TransferSyntaxUID"))
     try:
-        get_decoder(syntax)
+        decoder = get_decoder(syntax)
     except NotImplementedError:
         raise UnreadableError(f"unsupported transfer syntax: {syntax.name}") from None
     try:
-        stored = pixel_array(dataset, index=0, decoding_plugin=plugin_for(syntax), correct_unused_bits=False)
+        stored, _ = decoder.as_array(dataset, index=0, decoding_plugin=plugin_for(syntax), **_WITHOUT_COPIES)
     except Exception as error:
         cause = clean(" ".join(str(error).split()).rpartition("plugins: ")[2])
         raise UnreadableError(f"the pixel data cannot be decoded: {cause}") from error

@@ -1,8 +1,5 @@
 """Reads DICOM, PNG and JPEG files by their content, whatever their names."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -16,8 +13,6 @@ from screening.imaging.header import read_dataset
 from screening.imaging.limits import check_size
 from screening.imaging.radiograph import Array, Radiograph, binned, stretched
 from screening.imaging.stored import trimmed
-
-_READERS = 2
 
 
 def read_film(path: Path) -> Radiograph:
@@ -56,14 +51,3 @@ def decode_picture(content: bytes) -> Array:
 def _from_picture(content: bytes) -> Radiograph:
     stored, margins = trimmed(decode_picture(content))
     return Radiograph(stretched(binned(stored)), (stored.shape[0], stored.shape[1]), margins=margins)
-
-
-def read_ahead(paths: Iterable[Path]) -> Iterator[Radiograph | ScreeningError]:
-    """`try_film` for each path, decoding the next files while the caller works on this one."""
-    with ThreadPoolExecutor(_READERS) as pool:
-        ahead: deque[Future[Radiograph | ScreeningError]] = deque()
-        for path in paths:
-            ahead.append(pool.submit(try_film, path))
-            if len(ahead) > _READERS:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)

@@ -64,11 +64,13 @@ class Radiograph:
 def binned(stored: Array) -> Array:
     """Stored values as float32, averaged in whole blocks down towards the working size."""
     factor = min(max(stored.shape) // WORKING_SIDE_PX, min(stored.shape) // MIN_SIDE_PX)
-    values = stored.astype(np.float32)
     if factor < 2:
-        return values
+        return stored.astype(np.float32)
     rows, columns = (side // factor for side in stored.shape)
-    return cv2.resize(values[: rows * factor, : columns * factor], (columns, rows), interpolation=cv2.INTER_AREA)
+    # Averaging 16-bit integers is several times faster, and what it rounds away is far below a film's noise.
+    values = stored if stored.dtype in (np.uint16, np.int16) else stored.astype(np.float32)
+    small = cv2.resize(values[: rows * factor, : columns * factor], (columns, rows), interpolation=cv2.INTER_AREA)
+    return small.astype(np.float32, copy=False)
 
 
 def stretched(values: Array) -> Array:

@@ -7,12 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from screening.networks.layers import conv_bn_relu
+from screening.networks.layout import NORMAL, OTHER
 from screening.networks.mfnet import MFNet
 from screening.networks.resnet import BasicBlock, Bottleneck, ResNet
 
-OUTPUTS = 5
-"""The paper's four classes, then 'some other finding'."""
-NORMAL = 1
 FUSED = 256
 
 
@@ -34,21 +32,23 @@ class AdaptiveFusion(nn.Module):
 
 
 class AMFNet(nn.Module):
-    """Fig. 6: MFNet and ResNet-50, fused. Returns the logits, and the 7x7 maps whose means they are.
+    """Fig. 6: MFNet and ResNet-50, fused. Returns the logits, and the 7x7 maps that they are pooled from.
 
-    One branch alone serves for the paper's comparisons. `whole_film` tells the caller to give it the film uncropped.
+    One branch alone serves for the paper's comparisons, and a ResNet-18 for trying recipes cheaply. `whole_film` tells
+    the caller to give it the film uncropped. The paper pools by the mean; `peak` leans towards the worst place, so that
+    a small lesion is not averaged away.
     """
 
     def __init__(self, branches: str = "both", whole_film: bool = False, peak: float = 0.0) -> None:
         super().__init__()
-        self.whole_film, self.peak = whole_film, peak
+        self.peak = peak
         self.mfnet = MFNet() if branches in ("both", "mfnet") else None
         trunk = (BasicBlock, (2, 2, 2, 2)) if branches == "resnet18" else (Bottleneck, (3, 4, 6, 3))
         self.resnet = ResNet(*trunk) if branches != "mfnet" else None
         widths = ([self.mfnet.width] if self.mfnet else []) + (self.resnet.widths[-1:] if self.resnet else [])
         self.fusion = AdaptiveFusion(*widths) if branches == "both" else nn.Identity()
         # The paper's linear layer, applied before the pooling: the same logits, and a heat map at no cost.
-        self.classifier = nn.Conv2d(FUSED if branches == "both" else widths[0], OUTPUTS, 1)
+        self.classifier = nn.Conv2d(FUSED if branches == "both" else widths[0], OTHER + 1, 1)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         features = [functional.avg_pool2d(self.mfnet(x), 2, ceil_mode=True)] if self.mfnet else []

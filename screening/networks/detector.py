@@ -5,13 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from screening.networks.layers import conv_bn_relu
+from screening.networks.layout import ASPECT_RATIOS, KINDS
 
-STRIDES = (4, 8, 16, 64)
-"""Maps of 256, 128, 64 and 16 on the paper's 1024 px."""
-ASPECT_RATIOS = (1.0, 1 / 2, 1 / 3, 2.0, 3.0)
-KINDS = 3
-"""Background, rounded, irregular. Four box offsets follow them."""
-PROFUSION_STRIDE = 16
 _LAYERS = ((16, 5, 2), (32, 3, 2), (32, 3, 1), (32, 3, 1), (48, 3, 2), (96, 3, 2), (96, 5, 2), (128, 5, 2))
 _TAPS = (3, 4, 5, 7)
 

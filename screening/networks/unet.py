@@ -5,11 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from screening.networks.layers import conv_bn_relu
+from screening.networks.layout import NOT_FRONTAL_CHEST
 from screening.networks.resnet import BasicBlock, ResNet
 
-POSES = 5
-"""A frontal chest film turned anticlockwise by 0, 1, 2 or 3 quarter turns; or anything else."""
-NOT_FRONTAL_CHEST = 4
+POSES = NOT_FRONTAL_CHEST + 1
 
 
 class LungUNet(nn.Module):

@@ -44,7 +44,7 @@ class Profusion(StrEnum):
     @property
     def rank(self) -> int:
         """0 for 0/-, up to 11 for 3/+."""
-        return list(Profusion).index(self)
+        return _RANKS[self]
 
     @property
     def category(self) -> int:
@@ -55,6 +55,9 @@ class Profusion(StrEnum):
     def from_rank(cls, rank: float) -> Self:
         """The nearest subcategory; a half goes up."""
         return list(cls)[min(max(int(rank + 0.5), 0), len(cls) - 1)]
+
+
+_RANKS = {profusion: rank for rank, profusion in enumerate(Profusion)}
 
 
 class Shape(StrEnum):

@@ -9,19 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from screening.errors import RefusedError
+from screening.imaging.disk import flush_to_disk
 from screening.settings import Settings
 
 Bytes = bytes | memoryview
 _ABANDONED_SECONDS = 600
-
-
-def flush_to_disk(path: Path) -> None:
-    """Makes a file's content, or a folder's entries, survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 class FileStore:

@@ -62,7 +62,7 @@ def count_open(database: Database, which: ColumnElement[bool]) -> int:
         return connection.execute(select(func.count()).select_from(jobs).where(IS_OPEN, which)).scalar_one()
 
 
-def claim(database: Database, worker: str, batch_size: int) -> list[Job]:
+def claim(database: Database, worker: str, batch_size: int, lease: timedelta = LEASE) -> list[Job]:
     """Leases the next batch, and counts the attempt before any film is touched, in case one kills the worker.
 
     A job that was tried before goes alone, so that a bad film cannot spend its neighbours' attempts. Background
@@ -82,8 +82,8 @@ def claim(database: Database, worker: str, batch_size: int) -> list[Job]:
         first = rows[0]
         rows = [first] if first.attempts else [row for row in rows if row.lane == first.lane and not row.attempts]
         rows = rows[: batch_size if first.lane == Lane.LIVE else max(batch_size // 2, 1)]
-        lease = {"worker": worker, "not_before": now() + LEASE, "attempts": first.attempts + 1}
-        connection.execute(update(jobs).where(jobs.c.id.in_([row.id for row in rows])).values(lease))
+        held = {"worker": worker, "not_before": now() + lease, "attempts": first.attempts + 1}
+        connection.execute(update(jobs).where(jobs.c.id.in_([row.id for row in rows])).values(held))
         wanted = select(images.c.id, images.c.digest).where(images.c.id.in_([row.image_id for row in rows]))
         digests = {row.id: row.digest for row in connection.execute(wanted)}
     return [Job(row.id, row.image_id, digests[row.image_id], first.attempts + 1) for row in rows]

@@ -9,10 +9,10 @@ from sqlalchemy import insert, select
 
 from screening.analysis.bundle import SHIPPED, Bundle, Part
 from screening.errors import ScreeningError
+from screening.imaging.disk import flush_to_disk
 from screening.settings import Settings
 from screening.store import audit
 from screening.store.database import Database, database_url
-from screening.store.files import flush_to_disk
 from screening.store.tables import activations, now
 
 FOLLOW_PACKAGE = "shipped"

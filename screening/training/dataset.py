@@ -13,8 +13,9 @@ import numpy as np
 from screening.analysis.findings import LABEL_NAMES, LABELS
 from screening.analysis.lungs import Chest, find_chests
 from screening.analysis.runtime import Runner
-from screening.errors import ScreeningError, UnreadableError, UnsuitableError
+from screening.errors import ScreeningError
 from screening.forms import read_classification
+from screening.hardware import in_parallel
 from screening.imaging.disk import find_files, read_file
 from screening.imaging.files import decode_picture, read_film
 from screening.imaging.radiograph import Array, Radiograph
@@ -95,6 +96,13 @@ class Example:
             raise ScreeningError(f"cannot use the mask {self.lung_mask}: {error}") from error
         return np.asarray(grey > grey.max() / 2, np.uint8)
 
+    def try_read(self) -> Radiograph | ScreeningError:
+        """The film, or the reason why there is none."""
+        try:
+            return self.read()
+        except ScreeningError as error:
+            return error
+
     def read(self) -> Radiograph:
         """The film, with the manifest's spacing and view where it gives them."""
         film = read_film(self.path)
@@ -159,18 +167,22 @@ def require(items: Sequence[T], what: str) -> Sequence[T]:
 def read_all(examples: Sequence[Example], description: str, warn: Warn) -> Iterator[tuple[Example, Radiograph]]:
     """Each readable film in turn, with a progress bar. The others are named and left out."""
     for example in tracked(examples, description):
-        try:
-            yield example, example.read()
-        except (UnreadableError, UnsuitableError) as error:
-            warn(f"left out {example.path}: {error}")
+        if isinstance(film := example.try_read(), Radiograph):
+            yield example, film
+        else:
+            warn(f"left out {example.path}: {film}")
 
 
 def read_chests(
     examples: Sequence[Example], unet: Runner, description: str, warn: Warn
 ) -> Iterator[tuple[Example, Chest]]:
     """Like `read_all`, for the films that pass the gate."""
-    for example, film in read_all(examples, description, warn):
-        [chest] = find_chests([film], unet)
+
+    def locate(example: Example) -> Chest | ScreeningError | str:
+        film = example.try_read()
+        return find_chests([film], unet)[0] if isinstance(film, Radiograph) else film
+
+    for example, chest in zip(tracked(examples, description), in_parallel(locate, examples), strict=True):
         if isinstance(chest, Chest):
             yield example, chest
         else:

@@ -9,13 +9,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from screening.analysis.bundle import Bundle, Part, read_about
+from screening.analysis.bundle import Bundle, Part, parameter_count, read_about
 from screening.analysis.findings import CLASSES, Findings
 from screening.analysis.lungs import Chest
 from screening.analysis.screener import Screener, Screening
-from screening.analysis.triage import INPUT_PX, interpret
-from screening.errors import ScreeningError
-from screening.imaging.radiograph import Array, Radiograph, resized
+from screening.analysis.triage import interpret
+from screening.imaging.radiograph import Array, resized
+from screening.networks.layout import AMFNET_PX
 from screening.progress import tracked
 from screening.training.dataset import Example
 from screening.training.figures import Table, tabulate
@@ -37,21 +37,24 @@ def evaluate(
 ) -> dict[str, Any]:
     """The report, as JSON values. Each grouping names columns whose values are reported apart."""
     screener, outcomes, samples = Screener(bundle), [], defaultdict[str | None, list[Array]](list)
-    screenings = screener.stream(_films(tracked(examples, "Screening")))
-    for example, screening in zip(examples, screenings, strict=True):
+
+    def measure(example: Example, _: object, screening: Screening) -> tuple[_Outcome, Array | None]:
         chest, findings = screening.chest, screening.findings
-        if chest and len(samples[example.label]) < _SSIM_FILMS:
-            samples[example.label].append(resized(chest.film.pixels, INPUT_PX, INPUT_PX))
         if chest and blank_lungs:
             [(logits, _)] = screener.run_triage([_without_lungs(chest)])
             findings = replace(findings, triage=interpret(logits, screener.amfnet.thresholds))
-        outcomes.append(_Outcome(example, findings, _dice(example, screening)))
+        small = resized(chest.film.pixels, AMFNET_PX, AMFNET_PX) if chest else None
+        return _Outcome(example, findings, _dice(example, screening)), small
+
+    for outcome, small in screener.stream(tracked(examples, "Screening"), Example.try_read, measure):
+        outcomes.append(outcome)
+        if small is not None and len(samples[outcome.example.label]) < _SSIM_FILMS:
+            samples[outcome.example.label].append(small)
     table = _table(outcomes)
-    runners = {Part.TRIAGE: screener.amfnet, Part.LUNGS: screener.unet, Part.OPACITIES: screener.detector}
     return {
         "models": screener.version,
         "lungs_blanked": blank_lungs,
-        "parameters": {part: runner.parameter_count for part, runner in runners.items()},
+        "parameters": {part: parameter_count(bundle.file(part)) for part in Part},
         "all": table.summary(),
         "groups": {name: _table(members).summary() for name, members in _groups(outcomes, groupings)},
         "confusion": table.confusion(),
@@ -63,14 +66,6 @@ def evaluate(
         "training": {part: read_about(bundle.file(part))["training"]["history"] for part in Part},
         "not_screened": {str(o.example.path): o.findings.reason for o in outcomes if o.findings.triage is None},
     }
-
-
-def _films(examples: Iterator[Example]) -> Iterator[Radiograph | ScreeningError]:
-    for example in examples:
-        try:
-            yield example.read()
-        except ScreeningError as error:
-            yield error
 
 
 def _without_lungs(chest: Chest) -> Chest:

@@ -15,9 +15,11 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel
 from torch.utils.data import DataLoader, Dataset, default_collate
 
-from screening.analysis.runtime import Runner, best_device, has_bfloat16
+from screening.analysis.eager import EagerRunner, best_device, has_bfloat16
+from screening.analysis.runtime import Runner
 from screening.analysis.weights import Weights, load_weights, save_weights
 from screening.errors import ScreeningError
+from screening.hardware import usable_cores
 from screening.progress import progress_bar
 
 Batch = dict[str, Tensor]
@@ -43,6 +45,7 @@ class Task(ABC):
     build: Callable[..., nn.Module]
     options: Mapping[str, Any] = MappingProxyType({})
     """For `build`. They are stored with the weights."""
+    fine_tuning = False
 
     def initialise(self, network: nn.Module) -> None:  # noqa: B027 - optional
         """Loads pretrained weights, where the task has any."""
@@ -94,6 +97,7 @@ class _Run:
 
     def __init__(self, task: Task, schedule: Schedule) -> None:
         torch.manual_seed(schedule.seed)
+        torch.set_num_threads(usable_cores())
         self.schedule = schedule
         self.network = task.build(**task.options).to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
         decay = max(0.0, 1 - 12 / schedule.steps)
@@ -146,7 +150,7 @@ class _Run:
 
     def validate(self, task: Task, loss: float) -> Figures:
         tensors = {name: tensor.cpu().clone() for name, tensor in self.average.module.state_dict().items()}
-        figures, _ = task.validate(Runner(task.build, Weights(tensors, dict(task.options))))
+        figures, _ = task.validate(EagerRunner(task.build, Weights(tensors, dict(task.options))))
         if all(figures["score"] >= earlier["score"] for earlier in self.history):
             self.best = tensors
         self.history.append({"step": self.step, "loss": loss, **figures})
@@ -159,12 +163,12 @@ def train(task: Task, schedule: Schedule, output: Path, *, start: Path | None = 
     A run keeps a checkpoint beside `output` until it ends, and goes on from one that it finds there.
     """
     checkpoint = output.with_name(CHECKPOINT)
-    run = _Run(task, schedule)
+    run, task.fine_tuning = _Run(task, schedule), start is not None
     if checkpoint.exists():
         run.load(checkpoint)
     elif start:
         earlier = load_weights(start)
-        if earlier.options != task.options:
+        if any(earlier.options.get(name) != task.options.get(name) for name in ("branches", "whole_film")):
             raise ScreeningError(f"cannot fine-tune {start}: it was trained with another recipe or other branches")
         run.network.load_state_dict(earlier.tensors)
     else:
@@ -186,7 +190,7 @@ def train(task: Task, schedule: Schedule, output: Path, *, start: Path | None = 
     # Thresholds and figures must be those of the weights as they are stored, in int8.
     save_weights(output, Weights(run.best, dict(task.options)))
     stored = load_weights(output)
-    runner = Runner(task.build, stored)
+    runner = EagerRunner(task.build, stored)
     figures, thresholds = task.validate(runner)
     thresholds = task.final_thresholds(runner, thresholds)
     record = {"schedule": asdict(schedule), "history": run.history, "val": figures}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from screening.networks.detector import ASPECT_RATIOS, KINDS
+from screening.networks.layout import ASPECT_RATIOS, KINDS
 
 IGNORED = -1
 _POSITIVE_WEIGHT = 3

@@ -11,10 +11,11 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from screening.analysis.lungs import INPUT_PX, LEFT, MASK_PX, RIGHT, Chest, find_chests, standardised
+from screening.analysis.lungs import LEFT, MASK_PX, RIGHT, Chest, find_chests, standardised
 from screening.analysis.runtime import Runner
 from screening.imaging.radiograph import Array, Radiograph, from_bytes, resized, to_bytes
-from screening.networks.unet import NOT_FRONTAL_CHEST, LungUNet
+from screening.networks.layout import NOT_FRONTAL_CHEST, UNET_PX
+from screening.networks.unet import LungUNet
 from screening.training.augment import (
     blurred,
     clutter,
@@ -170,14 +171,14 @@ def _framed(film: _Film, rng: Generator, zoom: float) -> tuple[Array, Array]:
     if sides is not None and rng.random() < 0.2:
         haze = (smooth_noise(rng, sides.shape, 40) + 1).clip(0) * blurred((sides > 0).astype(np.float32), 4)
         pixels = attenuated(pixels, haze * np.float32(rng.uniform(5, 25)), rng)
-    matrix = random_affine(rng, MASK_PX, INPUT_PX, zoom=zoom, degrees=12, shift=0.07, stretch=1.25)
+    matrix = random_affine(rng, MASK_PX, UNET_PX, zoom=zoom, degrees=12, shift=0.07, stretch=1.25)
     mirrored = rng.random() < 0.15
     if mirrored:
-        matrix[0] = (0, 0, INPUT_PX - 1) - matrix[0]
+        matrix[0] = (0, 0, UNET_PX - 1) - matrix[0]
     border = cv2.BORDER_REPLICATE if rng.random() < 0.4 else cv2.BORDER_CONSTANT
-    size, shade = (INPUT_PX, INPUT_PX), (float(rng.choice([0, 0, 0, 1])),)
+    size, shade = (UNET_PX, UNET_PX), (float(rng.choice([0, 0, 0, 1])),)
     pixels = cv2.warpAffine(pixels, matrix, size, borderMode=border, borderValue=shade)
-    lungs = np.zeros((3, INPUT_PX // 2, INPUT_PX // 2), np.float32)
+    lungs = np.zeros((3, UNET_PX // 2, UNET_PX // 2), np.float32)
     if sides is not None:
         for channel, side in enumerate((LEFT, RIGHT, _UNKNOWN) if mirrored else (RIGHT, LEFT, _UNKNOWN)):
             lungs[channel] = resized(cv2.warpAffine((sides == side).astype(np.float32), matrix, size), *lungs.shape[1:])

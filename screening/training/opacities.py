@@ -14,7 +14,8 @@ from screening.analysis.anchors import LARGE_LEVEL, encode
 from screening.analysis.opacities import detail_enhanced
 from screening.analysis.runtime import Runner
 from screening.imaging.radiograph import Array, resized
-from screening.networks.detector import PROFUSION_STRIDE, STRIDES, OpacityDetector
+from screening.networks.detector import OpacityDetector
+from screening.networks.layout import PROFUSION_STRIDE, STRIDES
 from screening.standards.reading import Zone
 from screening.training.augment import film_scan, log_uniform, pick, vendor_processing
 from screening.training.dataset import Example, Warn, in_split, require

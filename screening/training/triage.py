@@ -1,6 +1,6 @@
 """Trains AMFNet."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,9 +16,10 @@ from torch.nn import functional
 from screening.analysis.findings import LABELS
 from screening.analysis.lungs import Chest, standardised
 from screening.analysis.runtime import Runner
-from screening.analysis.triage import INPUT_PX, MARGIN, NORMAL, frame, network_input
+from screening.analysis.triage import MARGIN, frame, network_input
 from screening.imaging.radiograph import Array, from_bytes, resized, to_bytes
 from screening.networks.amfnet import AMFNet
+from screening.networks.layout import AMFNET_PX, NORMAL
 from screening.training.augment import blurred, clutter, log_uniform, pick, random_affine, vendor_processing
 from screening.training.dataset import Example, Warn, in_split, read_chests, require
 from screening.training.loop import Batch, Figures, Task
@@ -29,7 +30,12 @@ from screening.training.simulator.masses import attenuated
 from screening.training.triage_thresholds import fit_thresholds, triage_figures
 
 _CONTEXT, _CONTEXT_PX, _MM_PER_PX = 0.2, 288, 1.4
-_MAP_STRIDE, _VISIBLE_MM = 32, 4
+_MAP_STRIDE, _VISIBLE_MM, _MAP_WEIGHT = 32, 4, 0.3
+_PAINTED_SHARE = 0.3
+"""Of the healthy adults that are drawn."""
+_FROZEN = ("resnet.conv1", "resnet.bn1", "resnet.layer1")
+"""ImageNet's edge filters serve as they are, and these layers are the dearest to train."""
+_FROZEN_TO_FINE_TUNE = (*_FROZEN, "resnet.layer2", "mfnet")
 
 
 @dataclass(frozen=True)
@@ -78,12 +84,13 @@ class TriageTask(Task):
 
     def _cached(self, example: Example, chest: Chest) -> _Film:
         box = frame(chest, whole_film=True) if self.whole_film else chest.box.grown(_CONTEXT)
-        size = (INPUT_PX if self.whole_film else _CONTEXT_PX,) * 2
+        size = (AMFNET_PX if self.whole_film else _CONTEXT_PX,) * 2
         grey, lungs = to_bytes(box.cut(chest.film.pixels, *size)), np.packbits(box.cut(chest.sides, *size) > 0)
         return _Film(example, grey, lungs, 0.45 * chest.pixel_mm / _MM_PER_PX)
 
     def _sample(self, pixels: Array, label: int, progress: float) -> dict[str, Any]:
         side = next(side for until, side in self.sizes if progress < until)
+        side = AMFNET_PX if self.fine_tuning else side
         return {"image": standardised(resized(pixels, side, side)), "label": label}
 
     def initialise(self, network: nn.Module) -> None:
@@ -93,9 +100,8 @@ class TriageTask(Task):
 
     def prepare(self, network: nn.Module) -> None:
         network.train()
-        # ImageNet's edge filters serve as they are, and these layers are the dearest to train.
         for name, module in network.named_modules():
-            if name in ("resnet.conv1", "resnet.bn1", "resnet.layer1"):
+            if name in (_FROZEN_TO_FINE_TUNE if self.fine_tuning else _FROZEN):
                 module.requires_grad_(False).eval()
 
     def validate(self, runner: Runner) -> tuple[Figures, Figures]:
@@ -108,7 +114,7 @@ class TriageTask(Task):
 class PaperRecipe(TriageTask):
     """The paper's method: the uncropped film, a horizontal flip, and focal loss weighted by inverse frequency."""
 
-    whole_film, sizes = True, ((1.0, INPUT_PX),)
+    whole_film, sizes = True, ((1.0, AMFNET_PX),)
 
     @cached_property
     def alpha(self) -> Tensor:
@@ -126,56 +132,43 @@ class PaperRecipe(TriageTask):
 
 
 class DefaultRecipe(TriageTask):
-    """For new hospitals: films framed by their lungs, balanced by source, and augmented hard."""
+    """For new hospitals: films framed by their lungs, balanced by source, and augmented hard.
 
-    whole_film, sizes = False, ((0.4, 160), (0.65, 192), (1.0, INPUT_PX))
+    Some healthy films get a painted lesion, whose place teaches the maps where to look.
+    """
 
-    peak = 1.0
-    painted_share, map_weight, prior_weight = 0.4, 0.5, 0.0
+    whole_film, sizes = False, ((0.4, 160), (0.65, 192), (1.0, AMFNET_PX))
+
+    peak = 0.5
 
     @cached_property
     def weights(self) -> Array:
         weights = sampling_weights([film.example for film in self.films])
-        weights = weights * [
-            1 / (1 - self.painted_share) if film.example.is_healthy_adult else 1 for film in self.films
-        ]
+        weights = weights * [1 / (1 - _PAINTED_SHARE) if film.example.is_healthy_adult else 1 for film in self.films]
         normalised: Array = weights / weights.sum()
         return normalised
-
-    @cached_property
-    def priors(self) -> dict[tuple[str, bool], Array]:
-        drawn = defaultdict(lambda: np.zeros(len(LABELS)))
-        for film, weight in zip(self.films, self.weights, strict=True):
-            e = film.example
-            if e.is_healthy_adult:
-                drawn[e.source, e.is_child] += weight * self.painted_share * np.array([0, 0, 0.15, 0.5, 0.35])
-                weight = weight * (1 - self.painted_share)
-            drawn[e.source, e.is_child][LABELS.index(str(e.label))] += weight
-        return {k: np.log(v / v.sum() + 0.03).astype(np.float32) for k, v in drawn.items()}
 
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
         film = self.films[rng.choice(len(self.films), p=self.weights)]
         pixels, label = from_bytes(film.grey), str(film.example.label)
         tissue_mm, is_mapped = np.zeros_like(pixels), label == "normal"
-        if film.example.is_healthy_adult and rng.random() < self.painted_share:
+        if film.example.is_healthy_adult and rng.random() < _PAINTED_SHARE:
             label, tissue_mm = random_lesion(rng, np.unpackbits(film.packed_lungs).reshape(pixels.shape), _MM_PER_PX)
             pixels = attenuated(pixels, blurred(tissue_mm, film.blur_px), rng)
         zoom = (1 + 2 * _CONTEXT) / (1 + 2 * MARGIN) * log_uniform(rng, 0.9, 1.08)
-        matrix = random_affine(rng, _CONTEXT_PX, INPUT_PX, zoom=zoom, degrees=7, shift=0.035, stretch=1.1)
+        matrix = random_affine(rng, _CONTEXT_PX, AMFNET_PX, zoom=zoom, degrees=7, shift=0.035, stretch=1.1)
         if rng.random() < 0.3:
-            matrix[0] = (0, 0, INPUT_PX - 1) - matrix[0]
-        size = (INPUT_PX, INPUT_PX)
+            matrix[0] = (0, 0, AMFNET_PX - 1) - matrix[0]
+        size = (AMFNET_PX, AMFNET_PX)
         pixels = cv2.warpAffine(pixels, matrix, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         sample = self._sample(clutter(vendor_processing(pixels, rng), rng), LABELS.index(label), progress)
         cells = len(sample["image"]) // _MAP_STRIDE
         lesion = resized((cv2.warpAffine(tissue_mm, matrix, size) > _VISIBLE_MM).astype(np.float32), cells, cells)
-        prior = self.priors[film.example.source, film.example.is_child]
-        return sample | {"lesion": (lesion * 4).clip(max=1), "is_mapped": is_mapped, "prior": prior}
+        return sample | {"lesion": (lesion * 4).clip(max=1), "is_mapped": is_mapped}
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
         logits, maps = outputs
         evidence = maps[:, [i for i in range(len(LABELS)) if i != NORMAL]].logsumexp(1) - maps[:, NORMAL]
         weights = batch["is_mapped"][:, None, None] * (1 + 3 * batch["lesion"])
         located = functional.binary_cross_entropy_with_logits(evidence, batch["lesion"], weights)
-        logits = logits + self.prior_weight * batch["prior"]
-        return focal_loss(logits, batch["label"], gamma=1.0).mean() + self.map_weight * located
+        return focal_loss(logits, batch["label"], gamma=1.0).mean() + _MAP_WEIGHT * located

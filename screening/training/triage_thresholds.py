@@ -7,8 +7,9 @@ import numpy as np
 
 from screening.analysis.findings import LABELS
 from screening.analysis.lungs import softmax
-from screening.analysis.triage import NORMAL, calibrated, interpret, risks
+from screening.analysis.triage import calibrated, interpret, risks
 from screening.imaging.radiograph import Array
+from screening.networks.layout import NORMAL
 from screening.training.dataset import Example, require
 from screening.training.metrics import auc, macro_f1
 

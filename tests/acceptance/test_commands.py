@@ -58,7 +58,12 @@ def labelled(tmp_path):
 
 @pytest.mark.parametrize(
     "options",
-    ["lungs --from shipped", "opacities", "triage --from shipped", "triage --recipe paper --branches mfnet"],
+    [
+        "lungs --from shipped",
+        "opacities --recipe paper",
+        "triage --from shipped",
+        "triage --recipe paper --branches mfnet",
+    ],
 )
 def test_training_makes_a_version_that_screens(site, labelled, options):
     done = site.run("train", *options.split(), labelled, "--steps", 2, "--batch-size", 2)
@@ -66,6 +71,26 @@ def test_training_makes_a_version_that_screens(site, labelled, options):
     assert "Training" in done.stderr
     [line] = site.scan(labelled.with_name("chest.dcm"), "--models", version)
     assert (line["status"], line["models"]) == ("screened", version)
+
+
+def test_simulated_grades_alone_serve_to_evaluate_calibrate_and_train(site, tmp_path):
+    films.save(films.wrap(films.chest(900)), tmp_path / "normal" / "chest.dcm")
+    for name, profusion in (("clear", "0/0"), ("sick", "3/3")):
+        site.run(
+            "simulate", tmp_path, "--output", tmp_path / "normal" / f".{name}", "--count", 2, "--profusion", profusion
+        )
+    report = json.loads(site.run("evaluate", tmp_path / "normal/.sick", "--json").stdout)
+    assert [sum(report[name]["II"].values()) for name in ("stage_confusion", "paper_stage_confusion")] == [2, 2]
+
+    rows = [f"normal/.{name}/simulated-00001.png;{stage}" for name, stage in (("clear", "0"), ("sick", "II"))]
+    (tmp_path / "stages.csv").write_text("\n".join(["path;stage", *rows * 10]))
+    assert "dust disease at 1/0 or more" in site.run("calibrate", tmp_path / "stages.csv").stdout
+    rows = [f"{row};{split}" for row in rows for split in ("train", "val")]
+    (tmp_path / "stages.csv").write_text("\n".join(["path;stage;split", *rows]))
+    trained = site.run(
+        "train", "opacities", tmp_path / "stages.csv", "--from", "shipped", "--steps", 2, "--batch-size", 4
+    )
+    assert "grading_error" in trained.stdout
 
 
 def test_calibrate_activate_and_reprocess(site, labelled):
@@ -96,6 +121,8 @@ def test_evaluate(site, labelled, tmp_path):
     assert (report["split"], report["all"]["films"], report["all"]["auc_abnormal"]["value"]) == ("test", 2, 0.5)
     assert list(report["groups"]) == ["label=normal", "label=tuberculosis"]
     assert (tmp_path / "page").read_text().count("<svg") == 5
+    blanked = json.loads(site.run("evaluate", labelled, "--json", "--blank-lungs").stdout)
+    assert (blanked["lungs_blanked"], blanked["all"]["lung_dice"]) == (True, report["all"]["lung_dice"])
 
 
 @pytest.mark.parametrize(
@@ -129,3 +156,9 @@ def test_postgresql_must_be_migrated_first(site, postgres):
 def test_the_command_line_loads_no_heavy_library():
     code = "import cli, sys; print(*{'torch', 'numpy', 'sqlalchemy', 'pydicom', 'celery'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_screening_on_a_cpu_does_not_load_pytorch_once_the_networks_are_compiled(screener):
+    code = "from screening.analysis import bundle, screener as s; s.Screener(bundle.Bundle(bundle.SHIPPED))"
+    command = [sys.executable, "-c", f"{code}; import sys; sys.exit('torch' in sys.modules)"]
+    assert subprocess.run(command).returncode == ("CUDA" in screener.amfnet.engine)

@@ -92,16 +92,11 @@ def test_films_wait_safely_while_redis_is_away(site, redis_server, tmp_path):
 
 
 def test_health_metrics_and_doctor(site, tmp_path):
-    def get(path):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://127.0.0.1:{site.settings['metrics_port']}{path}") as response:
-            return response.read().decode()
-
     site.settings["metrics_port"] = free_port()
     listener = site.start("listen")
     site.storescu(films.save(films.wrap(films.speckle()), tmp_path / "a.dcm"))
-    assert 'screening_images{status="pending"} 1.0' in get("/metrics")
-    assert json.loads(get("/health"))["oldest_pending_seconds"] is not None
+    assert 'screening_images{status="pending"} 1.0' in site.fetch("/metrics")
+    assert json.loads(site.fetch("/health"))["oldest_pending_seconds"] is not None
     assert "FAIL" not in site.run("doctor").stdout
     assert "cannot serve metrics" in site.run("listen", code=1).stderr
 
@@ -112,7 +107,7 @@ def test_health_metrics_and_doctor(site, tmp_path):
     assert failures == ["data folder", "listener", "images"]
     site.start("listen")
     with pytest.raises(urllib.error.HTTPError, match="503") as refusal:
-        get("/health")
+        site.fetch("/health")
     refusal.value.close()
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -64,6 +65,7 @@ def test_every_report_in_every_format_even_when_empty(site, tmp_path):
     assert json.loads((tmp_path / "empty.json").read_text()) == site.worklist() == []
 
 
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
 def test_the_page_in_chromium(site, filled, tmp_path):
     filled(screened(), PatientID="000", PatientName="=1+1", StudyDate="20200101")
     for number in range(200):

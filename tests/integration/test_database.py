@@ -1,13 +1,17 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import text
+from sqlalchemy import MetaData, text
 
 from migrations import configuration
 from screening.errors import DatabaseUnavailableError, ScreeningError
+from screening.programme.examinations import worker_history
+from screening.reports.worklist import Filter, Worklist
 from screening.settings import Settings
 from screening.store import audit, tables
 from screening.store.database import Database
@@ -95,3 +99,27 @@ def test_postgresql_holds_any_name_or_is_refused_at_the_start(postgres, tmp_path
         assert connection.scalar(text("SELECT patient_name FROM studies")) == "张三"
     with pytest.raises(ScreeningError, match="UTF8"):
         Database(latin).upgrade()
+
+
+def test_a_database_of_the_first_revision_opens_whole(settings):
+    database, config = Database(settings), configuration()
+    with database.writing() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, "0001")
+    with database.writing() as connection:
+        old = MetaData()
+        old.reflect(connection)
+        own = {"id": 5, "study_id": 5, "leading_image_id": 5, "patient_id": "007", "status": "pending", "rank": 240}
+        own |= {"is_radiograph": True, "size_bytes": 1, "received_at": datetime(2026, 3, 4, 12, tzinfo=UTC)}
+        for table in (old.tables["studies"], old.tables["images"]):
+            row = {c.name: own.get(c.name, None if c.nullable else "") for c in table.c}
+            connection.execute(table.insert(), row)
+    with pytest.raises(ScreeningError, match="run `screening db upgrade`"):
+        database.check_schema()
+    database.upgrade()
+    [row] = Worklist(settings, database, Filter(), None)
+    assert (row.patient_id, row.state, row.last_image) == ("007", "unread", 5)
+    with database.transaction() as connection:
+        _, [examination] = worker_history(connection, "007", None)
+    assert str(examination.study_date) == "2026-03-04"
+    database.engine.dispose()

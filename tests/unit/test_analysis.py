@@ -14,7 +14,7 @@ from screening.analysis.zones import zone_map
 from screening.imaging.files import read_film
 from screening.imaging.radiograph import Radiograph
 from screening.imaging.spacing import Spacing
-from screening.networks.detector import KINDS
+from screening.networks.layout import KINDS
 from screening.standards.reading import Shape, Zone
 from tests import films
 from tests.findings import FAILED, NOT_ASSESSED, screened

@@ -26,6 +26,12 @@ def imported_layers(path):
         yield from (name.removeprefix("screening.").partition(".")[0] for name in names)
 
 
+def test_every_package_has_its_place_and_the_shared_modules_need_only_the_standards():
+    assert {path.parent.name for path in ROOT.glob("screening/*/__init__.py")} == set(LAYERS) - {"workers"}
+    shared = {name for path in ROOT.glob("screening/*.py") for name in imported_layers(path)}
+    assert shared & set(LAYERS) == {"standards"}
+
+
 @pytest.mark.parametrize("layer", LAYERS[1:])
 def test_imports_run_downwards(layer):
     paths = list((ROOT / layer if layer == "workers" else ROOT / "screening" / layer).rglob("*.py"))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from screening.analysis.runtime import Runner
+from screening.analysis.eager import EagerRunner
 from screening.analysis.weights import Weights, load_weights, save_weights
 from screening.errors import ScreeningError
 from screening.networks.amfnet import AMFNet
@@ -57,7 +57,7 @@ def test_folding_batch_norms_keeps_the_outputs(build):
         for _ in range(3):
             network(images * 2 + 1)
         expected = network.eval()(images[:1])
-    [outputs] = Runner(build, Weights(network.state_dict(), {}))([images[0, 0].numpy()])
+    [outputs] = EagerRunner(build, Weights(network.state_dict(), {}))([images[0, 0].numpy()])
     for output, wanted in zip(outputs, expected, strict=True):
         np.testing.assert_allclose(output, wanted[0], atol=2e-3 * float(wanted.abs().max()))
 

@@ -1,0 +1,62 @@
+"""How far the tuned runtime's findings are from those of eager fp32, on a data set's test split."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor, nn
+
+from benchmarks.common import show
+from screening.analysis.bundle import SHIPPED, Bundle, Part
+from screening.analysis.eager import NETWORKS, EagerRunner
+from screening.analysis.findings import Findings
+from screening.analysis.priority import concern
+from screening.analysis.screener import Screener
+from screening.analysis.weights import load_weights
+from screening.training.dataset import Example, in_split, read_dataset
+from screening.training.metrics import auc
+
+ANSWERS: dict[str, Callable[[Findings], object]] = {
+    "labels": lambda found: found.triage and found.triage.label,
+    "stages": lambda found: found.pneumoconiosis and found.pneumoconiosis.stage,
+    "priorities": lambda found: concern(found).rank.priority,
+}
+
+
+def eager(bundle: Bundle, part: Part) -> EagerRunner:
+    return EagerRunner(NETWORKS[part], load_weights(bundle.file(part)))
+
+
+def simulated_bfloat16(bundle: Bundle, part: Part) -> EagerRunner:
+    """For a processor without it: the weights, and every layer's input and output, are rounded to bfloat16."""
+
+    def rounded(tensor: Tensor) -> Tensor:
+        return tensor.bfloat16().float()
+
+    runner = eager(bundle, part)
+    for layer in runner.network.modules() if part != Part.LUNGS else ():
+        if isinstance(layer, nn.Conv2d):
+            layer.weight.data = rounded(layer.weight.data)
+            layer.register_forward_pre_hook(lambda _, inputs: rounded(inputs[0]))
+            layer.register_forward_hook(lambda _, __, output: rounded(output))
+    return runner
+
+
+def main() -> None:
+    examples, bundle = in_split(read_dataset(Path(sys.argv[1])), "test"), Bundle(SHIPPED)
+    tuned = Screener(bundle, simulated_bfloat16) if "simulated-bfloat16" in sys.argv else Screener(bundle)
+    ours, exact = (
+        list(screener.stream(examples, Example.try_read, lambda _, __, screening: screening.findings))
+        for screener in (tuned, Screener(bundle, eager))
+    )
+    for name, answer in ANSWERS.items():
+        show(f"{name} that agree", f"{np.mean([answer(a) == answer(b) for a, b in zip(ours, exact, strict=True)]):.4f}")
+    sick = np.array([example.label != "normal" for example in examples])
+    for name, findings in (("tuned", ours), ("fp32", exact)):
+        scores = np.array([found.triage.abnormal if found.triage else 1 for found in findings])
+        show(f"AUC of abnormal, {name}", f"{auc(scores[sick], scores[~sick]):.4f}")
+
+
+if __name__ == "__main__":
+    main()

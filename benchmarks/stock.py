@@ -1,0 +1,63 @@
+"""The stock stack: our weights in eager fp32, after pydicom's own decoding and windowing at full size, film by film.
+
+It prints the seconds that each named film takes. It has a process of its own, so that none of our tuning helps it.
+"""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from pydicom import dcmread
+from pydicom.pixels.processing import apply_modality_lut, apply_voi_lut
+from pydicom.pixels.utils import pixel_array
+
+from benchmarks.common import seconds
+from screening.analysis.bundle import SHIPPED, Bundle, Part
+from screening.analysis.eager import NETWORKS, trained
+from screening.analysis.runtime import Outputs, Runner
+from screening.analysis.screener import Screener
+from screening.analysis.weights import load_weights
+from screening.imaging.radiograph import Array, Radiograph, stretched
+from screening.imaging.spacing import Spacing
+
+
+class StockRunner(Runner):
+    """The networks as they were trained, on the CPU."""
+
+    engine = "stock"
+
+    def __init__(self, bundle: Bundle, part: Part) -> None:
+        weights = load_weights(bundle.file(part))
+        self.network, self.thresholds, self.options = (
+            trained(NETWORKS[part], weights),
+            weights.thresholds,
+            weights.options,
+        )
+
+    def __call__(self, images: Sequence[Array]) -> list[Outputs]:
+        return [tuple(out[0].numpy() for out in self.network(torch.from_numpy(image)[None, None])) for image in images]
+
+
+def screen(screener: Screener, path: Path) -> None:
+    dataset = dcmread(path)
+    shown = apply_voi_lut(apply_modality_lut(pixel_array(dataset), dataset), dataset)
+    spacing = Spacing(*map(float, dataset.PixelSpacing), "PixelSpacing")  # type: ignore[call-arg, arg-type]
+    [screening] = screener.screen(
+        [Radiograph(stretched(shown.astype(np.float32)), (dataset.Rows, dataset.Columns), spacing)]
+    )
+    assert screening.findings.triage
+
+
+def main() -> None:
+    with patch("screening.analysis.screener.tune_for_films"):
+        screener = Screener(Bundle(SHIPPED), StockRunner)
+    screen(screener, Path(sys.argv[1]))
+    print(*(seconds(partial(screen, screener, Path(name))) for name in sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""The package and the files in deploy/, used as a hospital would."""
+
+import configparser
+import os
+import re
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from screening.settings import Settings
+from tests import films
+from tests.servers import Orthanc, Process, Site, free_port, tool, wait_until
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "deploy"
+
+
+@pytest.fixture
+def installed(tmp_path):
+    """The wheel, built from the source distribution, in an environment that has the libraries but not the checkout."""
+    subprocess.run(
+        [sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, ROOT], check=True, capture_output=True
+    )
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / "venv/bin/python"]
+    subprocess.run(
+        [*pip, "install", "--no-deps", "--no-index", *tmp_path.glob("*.whl")], check=True, capture_output=True
+    )
+    (next(tmp_path.glob("venv/lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    return tmp_path / "venv/bin/screening"
+
+
+def test_the_installed_wheel_does_the_main_job_and_connects_to_its_own_services_alone(
+    installed, postgres, redis_server, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    # A first start, when the networks are compiled, and with nothing to make a library think that it is under test.
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("CI", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    where = subprocess.check_output(
+        [installed.with_name("python"), "-c", "import screening; print(screening.__file__)"], text=True
+    )
+    assert where.startswith(str(tmp_path))
+    site = Site(tmp_path, database_url=postgres.new_database(), broker_url=f"redis://127.0.0.1:{redis_server.port}/0")
+    site.program, pacs = [installed], Orthanc(tmp_path / "orthanc", site.port)
+    site.settings |= {"send_results_to": pacs.peer, "metrics_port": free_port()}
+    watch = [
+        tool("strace"),
+        "-D",
+        "-f",
+        "--seccomp-bpf",
+        "-e",
+        "trace=connect,sendto,sendmsg,sendmmsg",
+        "-o",
+        tmp_path / "calls",
+    ]
+    try:
+        daemon = site.start("serve", *watch)
+        site.storescu(films.save(films.wrap(films.chest()), tmp_path / "chest.dcm")).check_returncode()
+        wait_until(lambda: daemon.events("results sent"), "the result to reach the PACS")
+        assert [(row["status"], row["priority"]) for row in site.worklist()] == [("screened", "urgent")]
+        assert "<img" in site.run("worklist", "--format", "html").stdout
+    finally:
+        site.close()
+        pacs.stop()
+    reached = re.findall(r'sin6?_port=htons\((\d+)\).*?"([\d.:a-f]+)"', (tmp_path / "calls").read_text())
+    # getaddrinfo ranks this machine's own wildcard addresses by "connecting" to their port 0, which sends nothing.
+    assert set(reached) - {("0", "0.0.0.0"), ("0", "::")} == {
+        (str(port), "127.0.0.1") for port in (postgres.port, redis_server.port, pacs.port)
+    }
+
+
+def test_the_commands_of_the_compose_file(site, postgres, tmp_path):
+    compose = (DEPLOY / "compose.yaml").read_text()
+    services = yaml.safe_load(re.sub(r"\$\{\w+:\?.*?\}", "chosen", compose))["services"]
+    assert not any("ports" in services[name] for name in ("postgres", "redis", "worker"))
+    assert re.findall(r"\$\{\w+(?::?-[^}]*)?\}", compose) == []
+    port = free_port()
+    redis = Process(
+        [*services["redis"]["command"], "--bind", "127.0.0.1", "--port", str(port)],
+        tmp_path / "redis.log",
+        port,
+        cwd=tmp_path,
+    )
+    given = {
+        name.removeprefix("SCREENING_").lower(): value for name, value in services["listener"]["environment"].items()
+    }
+    assert given.keys() - Settings.model_fields.keys() == {"pgpassword"}
+    site.settings |= {
+        "database_url": postgres.new_database(),
+        "broker_url": given["broker_url"].replace("redis:6379", f"127.0.0.1:{port}"),
+    }
+    try:
+        site.run(*services["migrate"]["command"])
+        site.run(*services["listener"]["healthcheck"]["test"][2:], code=1)
+        for name in ("listener", "worker"):
+            site.start(*services[name]["command"])
+            site.run(*services[name]["healthcheck"]["test"][2:])
+        site.storescu(films.save(films.wrap(films.chest()), tmp_path / "chest.dcm"))
+        assert site.settled(1)["screened"] == 1
+    finally:
+        redis.stop()
+    site.run(*services["worker"]["healthcheck"]["test"][2:], code=1)
+
+
+def test_the_commands_of_the_systemd_units_with_the_example_settings(site, tmp_path, monkeypatch):
+    def command(unit, key):
+        parser = configparser.ConfigParser(strict=False, interpolation=None)
+        parser.read(DEPLOY / "systemd" / unit)
+        return shlex.split(parser["Service"][key].replace("%i", "serve").replace("/var/backups", str(tmp_path)))[1:]
+
+    example = (DEPLOY / "screening.toml").read_text()
+    Settings.model_validate(tomllib.loads(re.sub(r"^# (\w+ = )", r"\1", example, flags=re.MULTILINE)))
+    monkeypatch.setenv("SCREENING_CONFIG", str(DEPLOY / "screening.toml"))
+    site.settings["metrics_port"] = free_port()
+    site.run(*command("screening@.service", "ExecStartPre"))
+    daemon = site.start(*command("screening@.service", "ExecStart"))
+    site.storescu(films.save(films.wrap(films.speckle()), tmp_path / "film.dcm"))
+    site.settled(1)
+    assert "1 new files" in site.run(*command("screening-backup.service", "ExecStart")).stdout
+    alerted = set(re.findall(r"screening_\w+", (DEPLOY / "prometheus" / "alerts.yaml").read_text()))
+    assert alerted <= set(re.findall(r"^\w+", site.fetch("/metrics"), re.MULTILINE))
+    assert daemon.stop() == os.EX_OK

@@ -1,0 +1,97 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+from screening import hardware
+from screening.analysis.bundle import SHIPPED, Bundle, Part, parameter_count
+from screening.analysis.compiled import CompiledRunner
+from screening.analysis.cuda import CudaRunner
+from screening.analysis.eager import NETWORKS, EagerRunner
+from screening.analysis.lungs import standardised
+from screening.analysis.weights import load_weights
+from screening.imaging.radiograph import resized
+from tests import films
+
+SHAPES = {Part.LUNGS: [(192, 192)], Part.TRIAGE: [(224, 224)], Part.OPACITIES: [(256, 320), (384, 192)]}
+ON_GPU = pytest.param(CudaRunner.load, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
+
+
+def eager(part):
+    return EagerRunner(NETWORKS[part], load_weights(Bundle(SHIPPED).file(part)))
+
+
+def chests(shapes):
+    return [
+        standardised(resized(films.chest().astype(np.float32) ** gamma, *shape))
+        for shape in shapes
+        for gamma in (0.7, 1, 1.3)
+    ]
+
+
+@pytest.mark.parametrize("part", Part)
+@pytest.mark.parametrize("load", [CompiledRunner, ON_GPU])
+def test_a_tuned_runtime_gives_the_reference_outputs_on_any_thread(load, part):
+    tuned, images = load(Bundle(SHIPPED), part, exact=part == Part.LUNGS), chests(SHAPES[part])
+    with ThreadPoolExecutor(3) as pool:
+        outputs = [each for [each] in pool.map(tuned, [[image] for image in images])]
+    tolerance = 1e-3 if "f32" in tuned.engine else 0.05
+    for found, wanted in zip(outputs + tuned(images), eager(part)(images) * 2, strict=True):
+        for ours, exact in zip(found, wanted, strict=True):
+            np.testing.assert_allclose(ours, exact, atol=tolerance * max(np.abs(exact).max(), 1))
+
+
+def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
+    def output():
+        return CompiledRunner(Bundle(SHIPPED), Part.OPACITIES, exact=True)(chests([(128, 128)]))[0][-1]
+
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    first = output()
+    [kept] = tmp_path.glob("screening/*/network.bin")
+    size = kept.stat().st_size
+    kept.write_bytes(b"cut short")
+    assert np.array_equal(output(), first)
+    assert kept.stat().st_size == size
+    monkeypatch.setenv("XDG_CACHE_HOME", str(kept))
+    assert np.array_equal(output(), first)
+
+
+def test_running_out_of_memory_makes_the_batch_smaller_and_loses_no_film():
+    def limit(_, inputs):
+        if len(inputs[0]) > 2:
+            raise torch.OutOfMemoryError
+
+    runner, images = eager(Part.OPACITIES), chests([(64, 64), (128, 64), (64, 64)])
+    wanted, runner.batch_size = runner(images), 16
+    runner.network.register_forward_pre_hook(limit)
+    for found, exact in zip(runner(images), wanted, strict=True):
+        np.testing.assert_allclose(found[-1], exact[-1], atol=1e-2)
+    assert runner.batch_size <= 2
+
+
+@pytest.mark.parametrize("part", Part)
+def test_the_parameter_count_of_a_file_is_that_of_its_network(part):
+    with torch.device("meta"):
+        assert parameter_count(Bundle(SHIPPED).file(part)) == sum(p.numel() for p in NETWORKS[part]().parameters())
+
+
+def test_a_containers_quota_is_found_at_any_level(tmp_path):
+    for name, text in {
+        "a/b/cpu.max": "max 100000",
+        "a/cpu.max": "150000 100000",
+        "cpu/cpu.cfs_period_us": "100",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    for quota, found in (("-1", [2]), ("300", [2, 3])):
+        (tmp_path / "cpu/cpu.cfs_quota_us").write_text(quota)
+        assert hardware.quotas(tmp_path, "0::/a/b\n") == found
+
+
+def test_parallel_work_keeps_its_order_and_does_not_run_far_ahead():
+    numbers = iter(range(100))
+    results = hardware.in_parallel(lambda number: time.sleep(0.01 * (number % 2 == 0)) or number, numbers)
+    assert [next(results) for _ in range(10)] == list(range(10))
+    assert next(numbers) <= 10 + 2 * hardware.lanes()

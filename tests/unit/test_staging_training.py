@@ -1,0 +1,125 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from screening.analysis.anchors import MM_PER_PX
+from screening.analysis.opacities import LungField
+from screening.analysis.staging import calibrated, profusion_at
+from screening.standards.classification import Classification
+from screening.standards.reading import Profusion, Shape, Zone, ZoneGrade
+from screening.training.grades import disagreement, zone_bounds
+from screening.training.losses import zone_loss
+from screening.training.metrics import weighted_kappa
+from screening.training.opacity_thresholds import Signs, fit_to_grades
+from screening.training.simulator import beads, disease, lesions
+from screening.training.simulator.cases import Order, simulate_case
+from screening.training.simulator.nodules import lung_depth_mm
+from screening.training.stage_figures import paper_stage
+from tests.findings import screened
+
+ZONES = np.zeros((192, 224), np.uint8)
+for number in range(6):
+    ZONES[6 + number % 3 * 60 :, 8 + number // 3 * 124 :][:60, :84] = number + 1
+FIELD, DEPTH = LungField(np.full((768, 896), 0.3, np.float32), ZONES, 0, 0), lung_depth_mm(ZONES, 4 * MM_PER_PX)
+GENERATORS = pytest.mark.parametrize("render", [disease.render, beads.render], ids=["training", "second"])
+
+
+def graded(levels):
+    return Classification(
+        zones={zone: ZoneGrade(profusion_at(level)) for zone, level in zip(Zone, levels, strict=True)}
+    )
+
+
+@GENERATORS
+@pytest.mark.parametrize("shape", Shape)
+def test_disease_is_painted_in_the_ordered_zones_and_grows_with_profusion(render, shape):
+    def mottle(profusion):
+        order = Order(profusion, shape, (Zone.RU, Zone.LU))
+        painted, truth = simulate_case(np.random.default_rng(0), FIELD, DEPTH, order, render)
+        assert (truth.profusion, truth.stage, truth.zones[Zone.RL].profusion) == (profusion, "I", "0/0")
+        assert painted.pixels[560:].std() < 1e-3
+        return painted.pixels[80:220, 120:280].std()
+
+    assert 0 < 1.5 * mottle(Profusion.P1_0) < mottle(Profusion.P3_3)
+
+
+@GENERATORS
+@pytest.mark.parametrize("category", "ABC")
+def test_large_opacities_are_of_the_ordered_category_and_lie_in_their_boxes(render, category):
+    order = Order(Profusion.P0_0, large_opacity=category)
+    painted, truth = simulate_case(np.random.default_rng(1), FIELD, DEPTH, order, render)
+    assert (truth.large_opacity, len(painted.boxes)) == (category, 1 if category == "A" else 2)
+    assert all(painted.pixels[int(y), int(x)] > 0.35 for x, y, *_ in painted.boxes)
+
+
+def test_aggregation_makes_stage_three_of_category_three():
+    orders = [Order(Profusion.P3_3, Shape.R, aggregation=aggregation) for aggregation in (False, True)]
+    cases = [simulate_case(np.random.default_rng(0), FIELD, DEPTH, order) for order in orders]
+    assert [truth.stage for _, truth in cases] == ["II", "III"]
+    assert cases[1][0].pixels.mean() > cases[0][0].pixels.mean()
+
+
+def test_triages_lesions_are_visible_and_inside_the_lungs():
+    rng, lungs, labels = np.random.default_rng(0), (ZONES > 0).astype(np.uint8), set()
+    for _ in range(60):
+        label, thickness_mm = lesions.random_lesion(rng, lungs, 1.4)
+        labels.add(label)
+        assert thickness_mm.max() > 4 > 10 * np.abs(thickness_mm[:, 106:118]).max()
+    assert labels == {"tuberculosis", "pneumonia", "other"}
+
+
+@given(st.lists(st.floats(0, 10), min_size=6, max_size=6))
+def test_levels_agree_with_their_own_grades_and_bounds_are_never_crossed(levels):
+    whole = graded(levels).completed()
+    assert disagreement(np.array(levels), zone_bounds(whole, levels)) == 0
+    for given_alone in (replace(whole, zones={}), Classification(stage=whole.stage)):
+        low, high = zone_bounds(given_alone, levels).T
+        assert (low <= high).all()
+
+
+def test_the_zone_loss_pushes_only_the_worse_half_of_a_zone_towards_the_readers_grade():
+    levels, zone = (
+        torch.tensor([[[0.0, 1.0, 2.0, 3.0, 9.0]]], requires_grad=True),
+        torch.tensor([[[True] * 4 + [False]]]),
+    )
+    assert zone_loss(levels, zone, torch.tensor([[2.0, 3.0]])) == 0
+    zone_loss(levels, zone, torch.tensor([[5.0, 6.0]])).backward()
+    assert levels.grad.sign().tolist() == [[[0, 0, -1, -1, 0]]]
+
+
+@pytest.mark.parametrize("stages_alone", [False, True])
+def test_fitting_follows_a_reader_who_grades_higher(stages_alone):
+    rng, earlier = np.random.default_rng(0), {"profusion_offset": 2.0}
+    levels = rng.uniform(0, 9, (300, 1)) + rng.normal(0, 0.7, (300, 6))
+    readings = [graded(row - 0.3 + rng.normal(0, 0.3, 6)).completed() for row in levels]
+    seen = [
+        (Signs(row, 0), Classification(stage=r.stage) if stages_alone else r)
+        for row, r in zip(levels, readings, strict=True)
+    ]
+    fitted = fit_to_grades(seen[:100], earlier, move_offset=True)
+
+    def kappa(thresholds):
+        stages = [graded(row).completed().stage.number for row in calibrated(levels[100:], thresholds)]
+        return weighted_kappa(stages, [reading.stage.number for reading in readings[100:]])
+
+    assert fitted["profusion_offset"] == pytest.approx(0.3, abs=0.4)
+    assert kappa(fitted) > max(kappa(earlier) + 0.1, 0.9)
+
+
+def test_weighted_kappa_against_its_definition():
+    first, second = np.random.default_rng(0).integers(0, 4, (2, 50))
+    by_chance = np.mean((first[:, None] - second) ** 2)
+    assert weighted_kappa(first, second) == pytest.approx(1 - np.mean((first - second) ** 2) / by_chance)
+
+
+def test_the_papers_rule_takes_size_for_profusion_and_wants_a_zone_filled():
+    dust = screened(profusion="3/3").pneumoconiosis
+    stages = [
+        paper_stage(replace(dust, zones={zone: replace(found, k=k) for zone, found in dust.zones.items()}))
+        for k in ((0.6, 0.6, 0.6, 0), (0.7, 0, 0, 0), (0, 0.7, 0, 0))
+    ]
+    assert stages == ["0", "I", "II"]
