@@ -65,6 +65,7 @@ def main() -> None:
     """Runs a command. What the user can mend is reported in one line."""
     # Everything that we write may hold patient data.
     os.umask(0o077)
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     silence_libraries()
     try:
         app()

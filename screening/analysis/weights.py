@@ -28,13 +28,14 @@ class Weights:
 
 def save_weights(path: Path, weights: Weights) -> None:
     """Loading the file and saving it again changes no value."""
-    stored = {}
+    stored, dice = {}, torch.Generator().manual_seed(0)
     for name, original in weights.tensors.items():
         tensor = original.detach().cpu().contiguous()
         if tensor.dim() > 1 and tensor.numel() >= _LARGE_LAYER:
             scale = tensor.abs().amax(tuple(range(1, tensor.dim())), keepdim=True).clamp(min=1e-12) / 127
             stored[name + _SCALE] = scale
-            tensor = (tensor / scale).round().to(torch.int8)
+            # Fine-tuning moves a weight by less than one step, which rounding to the nearest would undo.
+            tensor = (tensor / scale + 0.001 + 0.998 * torch.rand(tensor.shape, generator=dice)).floor().to(torch.int8)
         stored[name] = tensor
     about = {
         "format": FORMAT,

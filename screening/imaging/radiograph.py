@@ -68,7 +68,7 @@ def binned(stored: Array) -> Array:
         return stored.astype(np.float32)
     rows, columns = (side // factor for side in stored.shape)
     # Averaging 16-bit integers is several times faster, and what it rounds away is far below a film's noise.
-    values = stored if stored.dtype in (np.uint16, np.int16) else stored.astype(np.float32)
+    values = stored.astype(stored.dtype.char if stored.dtype.char in "Hh" else np.float32, copy=False)
     small = cv2.resize(values[: rows * factor, : columns * factor], (columns, rows), interpolation=cv2.INTER_AREA)
     return small.astype(np.float32, copy=False)
 

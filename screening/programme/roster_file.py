@@ -1,6 +1,7 @@
 """Reads a roster as an employer or a clinic keeps it: a row for each worker and period of exposure."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -72,9 +73,12 @@ def merged(old: Identity, new: Identity) -> Identity:
 
 
 def _add(roster: RosterFile, row: Row, key: tuple[str, str], order: DayOrder | None) -> None:
+    has_details = len(roster.missing_columns) < len(_NAMES) - 2
     identity = Identity(*key, _words(row, "name"), _date(row, "birth_date", order))
     if not identity.patient_id:
         raise row.error("the worker ID is empty")
+    if has_details and not any(row.text(column) for column in _NAMES if column != "worker_id"):
+        raise row.error("the row has nothing but a worker ID: fill it in, or remove it if it is a total or a remark")
     if re.fullmatch(r"\d[.,]\d+E\+\d+", identity.patient_id, re.IGNORECASE):
         raise row.error("a spreadsheet has rounded the worker ID: format the column as text, and enter the IDs again")
     start, end = _date(row, "exposure_start", order), _date(row, "exposure_end", order)
@@ -94,7 +98,7 @@ def _add(roster: RosterFile, row: Row, key: tuple[str, str], order: DayOrder | N
 
 
 def _words(row: Row, column: str) -> str:
-    return clean(" ".join(row.text(column).split()))
+    return clean(" ".join(unicodedata.normalize("NFKC", row.text(column)).split()))
 
 
 def _date(row: Row, column: str, order: DayOrder | None) -> date | None:

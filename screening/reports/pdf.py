@@ -18,7 +18,7 @@ from screening.notices import NOTICES
 from screening.reports.tables import Report
 
 _WIDTH, _HEIGHT = landscape(A4)
-_MARGIN, _SIZE, _LINE, _GAP = 28, 8, 10, 6
+_MARGIN, _SIZE, _LINE, _GAP, _WIDEST_WORD = 28, 8, 10, 6, 110
 _STANDARD_FONTS = (("Helvetica", "cp1252"), ("STSong-Light", "gbk"), ("HYSMyeongJo-Medium", "euc_kr"))
 """Every PDF viewer has these, or stands in for them."""
 _Lines = list[str]
@@ -29,15 +29,15 @@ class _Fonts:
         for name, _ in _STANDARD_FONTS[1:]:
             pdfmetrics.registerFont(UnicodeCIDFont(name))
         try:
-            self.own = TTFont(str(own), own) if own else None
+            # ReportLab comes with Vera, which has some Latin letters that Helvetica lacks.
+            self.own = TTFont(str(own or "Vera"), own or "Vera.ttf")
         except TTFError as error:
             raise ScreeningError(f"bad setting pdf_font, which must be a TrueType file: {error}") from error
-        if self.own:
-            pdfmetrics.registerFont(self.own)
+        pdfmetrics.registerFont(self.own)
         self.font_of, self.width = cache(self._font_of), cache(self._width)
 
     def _font_of(self, letter: str) -> str:
-        if self.own and ord(letter) in self.own.face.charToGlyph:
+        if ord(letter) in self.own.face.charToGlyph:
             return str(self.own.fontName)
         return next((name for name, encoding in _STANDARD_FONTS if letter.encode(encoding, "ignore")), "")
 
@@ -104,13 +104,15 @@ def write_pdf(report: Report, stream: IO[bytes], font: Path | None) -> None:
 
 
 def _widths(fonts: _Fonts, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[float]:
-    """Narrow columns get what they need, and the wide ones share the rest."""
-    needed = [
-        max(*map(fonts.width, name.split()), *(fonts.width(row[place]) for row in rows[:500]), 0) + _GAP + 1
-        for place, name in enumerate(headings)
+    """Each column gets room for its longest word, and a share of the rest by how much more it could use."""
+    columns = [[name, *(row[place] for row in rows[:500])] for place, name in enumerate(headings)]
+    least = [
+        min(max(fonts.width(w) for cell in cells for w in cell.split()), _WIDEST_WORD) + _GAP + 1 for cells in columns
     ]
-    room, widths = _WIDTH - 2 * _MARGIN, list(needed)
-    for done, place in enumerate(sorted(range(len(needed)), key=needed.__getitem__)):
-        widths[place] = min(needed[place], room / (len(needed) - done))
-        room -= widths[place]
-    return [width + room / len(widths) for width in widths]
+    wishes = [
+        max(max(map(fonts.width, cells[1:]), default=0) + _GAP - low, 0) + 1
+        for cells, low in zip(columns, least, strict=True)
+    ]
+    spare = _WIDTH - 2 * _MARGIN - sum(least)
+    shares = wishes if spare > 0 else least
+    return [low + spare * share / sum(shares) for low, share in zip(least, shares, strict=True)]

@@ -52,8 +52,8 @@ def as_report(worklist: Worklist, form: str) -> Report:
         "json": (tuple(field.name for field in fields(Row)), vars),
         "csv": (_CSV, _flat),
         "xlsx": ((*_WHO, *_SEEN, *FORM, *_KEYS), _for_reader),
-        "pdf": (("priority", "worker", "exposure", "study", *_SEEN, "models"), _brief),
-        "table": (("priority", "worker", "exposure", "study", "days", "why", "suggested"), _brief),
+        "pdf": (("priority", "worker", "study", *_SEEN[1:], "models"), _brief),
+        "table": (("priority", "worker", "study", "why", "suggested"), _brief),
     }
     columns, cells = shapes[form]
     return Report(TITLE, columns, map(cells, worklist), notes(worklist), FORM)
@@ -102,11 +102,10 @@ def _for_reader(row: Row) -> dict[str, Any]:
 def _brief(row: Row) -> dict[str, Any]:
     cells = _for_reader(row)
     stage = row.pneumoconiosis and row.pneumoconiosis["stage"]
+    exposure = _joined(" ", row.dust_years is not None and f"{row.dust_years} y", row.dust)
     return cells | {
-        "worker": _joined(" ", row.patient_id, cells["patient_name"]),
-        "exposure": _joined(", ", row.employer, row.dust_years is not None and f"{row.dust_years} y", row.dust),
-        "study": _joined(" ", row.study_date, row.accession_number),
-        "days": row.days_waiting,
+        "worker": _joined(", ", _joined(" ", row.patient_id, cells["patient_name"]), row.employer, exposure),
+        "study": _joined(", ", row.study_date, row.accession_number, f"waiting {row.days_waiting} d"),
         "why": _joined("; last read: ", row.reason, row.last_reading),
         "suggested": _joined(", ", cells.get("ai_ilo"), stage and f"stage {stage}"),
     }

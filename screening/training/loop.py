@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -54,9 +55,13 @@ class Task(ABC):
         """Puts the network in training mode."""
         network.train()
 
-    def optimiser(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
+    def optimiser(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
         """The loop sets its learning rate."""
-        return torch.optim.AdamW(parameters, weight_decay=0.02, fused=True)
+        return torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
+
+    def boost(self, name: str, parameter: Tensor) -> float:
+        """How many times the learning rate a parameter gets."""
+        return 1.0
 
     def pace(self, progress: float) -> float:
         """The share of the learning rate to use: a short warm-up, and then a cosine decay."""
@@ -106,7 +111,10 @@ class _Run:
             avg_fn=lambda mean, new, count: mean + (new - mean) * max(1 - decay, 4 / (int(count) + 4)),
             use_buffers=True,
         )
-        self.optimiser = task.optimiser(self.network.parameters())
+        groups = defaultdict(list)
+        for name, parameter in self.network.named_parameters():
+            groups[task.boost(name, parameter)].append(parameter)
+        self.optimiser = task.optimiser([{"params": members, "boost": boost} for boost, members in groups.items()])
         self.step = 0
         self.history: list[Figures] = []
         self.best: dict[str, Tensor] = {}
@@ -133,7 +141,7 @@ class _Run:
         """One step."""
         rate, device = self.schedule.learning_rate * task.pace((self.step + 0.5) / self.schedule.steps), best_device()
         for group in self.optimiser.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["boost"]
         batch = {name: tensor.to(device) for name, tensor in batch.items()}
         with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
             outputs = self.network(batch["image"][..., None].permute(0, 3, 1, 2))

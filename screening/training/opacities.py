@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.random import Generator
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from screening.analysis.anchors import LARGE_LEVEL, encode
@@ -138,8 +138,8 @@ class OpacityTask(Task):
 class PaperOpacityTask(OpacityTask):
     """With the paper's optimiser: SGD with momentum 0.9 and weight decay 0.0005, at a constant rate."""
 
-    def optimiser(self, parameters: Iterable[nn.Parameter]) -> torch.optim.Optimizer:
-        return torch.optim.SGD(parameters, momentum=0.9, weight_decay=0.0005)
+    def optimiser(self, groups: list[dict[str, Any]]) -> torch.optim.Optimizer:
+        return torch.optim.SGD(groups, momentum=0.9, weight_decay=0.0005)
 
     def pace(self, progress: float) -> float:
         return 1.0

@@ -33,6 +33,8 @@ _CONTEXT, _CONTEXT_PX, _MM_PER_PX = 0.2, 288, 1.4
 _MAP_STRIDE, _VISIBLE_MM, _MAP_WEIGHT = 32, 4, 0.3
 _PAINTED_SHARE = 0.3
 """Of the healthy adults that are drawn."""
+_TRUNK_BOOST = 6.0
+"""These ImageNet filters are ten times the usual size, so the usual step would hardly turn them."""
 _FROZEN = ("resnet.conv1", "resnet.bn1", "resnet.layer1")
 """ImageNet's edge filters serve as they are, and these layers are the dearest to train."""
 _FROZEN_TO_FINE_TUNE = (*_FROZEN, "resnet.layer2", "mfnet")
@@ -97,6 +99,9 @@ class TriageTask(Task):
         assert isinstance(network, AMFNet)
         if network.resnet:
             load_imagenet(network.resnet, self.imagenet)
+
+    def boost(self, name: str, parameter: Tensor) -> float:
+        return _TRUNK_BOOST if name.startswith("resnet.") and parameter.dim() > 1 else 1.0
 
     def prepare(self, network: nn.Module) -> None:
         network.train()

@@ -77,11 +77,20 @@ def test_large_layers_are_int8_at_rest_and_saving_again_changes_nothing(tmp_path
     once = load_weights(tmp_path / "a")
     save_weights(tmp_path / "b", once)
     error = (once.tensors["large"] - tensors["large"]).abs().amax((1, 2, 3)) / tensors["large"].abs().amax((1, 2, 3))
-    assert error.max() < 1 / 250
+    assert error.max() < 1 / 126
     assert (tmp_path / "a").stat().st_size < 1.1 * tensors["large"].numel()
     assert torch.equal(once.tensors["small"], tensors["small"])
     assert once.thresholds == {"flagged": 0.3}
     assert torch.equal(load_weights(tmp_path / "b").tensors["large"], once.tensors["large"])
+
+
+def test_storing_keeps_a_change_that_is_smaller_than_one_step(tmp_path):
+    save_weights(
+        tmp_path / "a", Weights({"large": torch.randn(64, 1024, generator=torch.Generator().manual_seed(0))}, {})
+    )
+    before = load_weights(tmp_path / "a").tensors["large"]
+    save_weights(tmp_path / "b", Weights({"large": before + 0.003}, {}))
+    assert float((load_weights(tmp_path / "b").tensors["large"] - before).mean()) == pytest.approx(0.003, rel=0.05)
 
 
 @pytest.mark.parametrize("content", [None, b"", b"not weights"])
