@@ -19,7 +19,7 @@ lint: setup
 	$(BIN)/mypy
 
 test: lint
-	tests/with-servers $(BIN)/pytest
+	tests/with-servers $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 benchmark: setup
 	test -d .venv/stock || $(BIN)/pip install --quiet --target .venv/stock python-gdcm

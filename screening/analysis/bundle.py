@@ -16,7 +16,7 @@ from screening.errors import ScreeningError
 SHIPPED = Path(__file__).parents[1] / "weights"
 _CHECKSUMS = "SHA256SUMS"
 FORMAT = 1
-PREPROCESSING = 1
+PREPROCESSING = 2
 """Part of every version's name. Raise it when the same weights would give a film other findings."""
 
 
@@ -30,6 +30,11 @@ class Part(StrEnum):
     @property
     def file_name(self) -> str:
         return f"{self}.safetensors"
+
+
+def version_of(name: str) -> str:
+    """What this release calls the files of this name."""
+    return f"{name}.{PREPROCESSING}"
 
 
 def read_about(path: Path) -> dict[str, Any]:
@@ -63,8 +68,8 @@ class Bundle:
 
     @property
     def version(self) -> str:
-        """What results record: the files' name, and the revision of the code around them after the first."""
-        return self.name if PREPROCESSING == 1 else f"{self.name}.{PREPROCESSING}"
+        """What results record: the files' name, and the revision of the code around them."""
+        return version_of(self.name)
 
     @cached_property
     def name(self) -> str:

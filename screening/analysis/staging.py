@@ -30,8 +30,14 @@ def profusion_at(level: float) -> Profusion:
 
 
 def calibrated(levels: Array, thresholds: Mapping[str, float]) -> Array:
-    """The offset says where 1/0 begins. The scale stretches what lies above, so it hardly changes who is flagged."""
-    shifted: Array = levels - thresholds["profusion_offset"]
+    """From each film's zone levels, along the last axis, to the levels that are reported.
+
+    The offset says where 1/0 begins, and keeps healthy lungs below it. Once a film's worst zone is past that, such
+    caution would only understate disease, so up to one subcategory is given back. The scale stretches what lies above.
+    """
+    offset = thresholds["profusion_offset"]
+    shifted: Array = levels - offset
+    shifted += (shifted.max(-1, keepdims=True, initial=0) - FIRST_POSITIVE_LEVEL).clip(0, min(offset, 1))
     shifted += (shifted - FIRST_POSITIVE_LEVEL).clip(0) * (thresholds.get("profusion_scale", 1) - 1)
     return shifted
 
@@ -53,8 +59,12 @@ def assess(
     chest: Chest, field: LungField, profusion_map: Array, opacities: Sequence[Opacity], thresholds: Mapping[str, float]
 ) -> tuple[Pneumoconiosis, str | None]:
     """The findings, and the reason if they have no stage."""
-    cells = cell_levels(field, calibrated(profusion_map, thresholds))
-    grades = {zone: _grade(levels) for zone, levels in cells.items()}
+    cells = cell_levels(field, profusion_map)
+    levels = calibrated(np.array([zone_level(each) for each in cells.values()]), thresholds).tolist()
+    grades = {
+        zone: ZoneGrade(profusion_at(level), round(float(np.mean(cells[zone] >= FIRST_VISIBLE_LEVEL)), 2))
+        for zone, level in zip(cells, levels, strict=True)
+    }
     large = tuple(
         LargeOpacity(o.zone, max(o.width_mm, o.height_mm), min(o.width_mm, o.height_mm))
         for o in opacities
@@ -65,7 +75,7 @@ def assess(
     obstacle = _obstacle(chest, reading, verdict)
     seen = [zone for zone, grade in grades.items() if grade.profusion.rank > Profusion.P0_0.rank]
     findings = Pneumoconiosis(
-        score=_score([zone_level(levels) for levels in cells.values()], len(large)),
+        score=_score(levels, len(large)),
         flagged=ilo.needs_referral(reading),
         stage=None if obstacle else verdict.stage,
         rule=None if obstacle else verdict.rule,
@@ -79,10 +89,6 @@ def assess(
         },
     )
     return findings, obstacle and f"no stage: {obstacle}"
-
-
-def _grade(levels: Array) -> ZoneGrade:
-    return ZoneGrade(profusion_at(zone_level(levels)), round(float(np.mean(levels >= FIRST_VISIBLE_LEVEL)), 2))
 
 
 def _score(levels: Sequence[float], large_opacities: int) -> float:

@@ -32,4 +32,4 @@ def calibrate(
     for name, share in fitted.before.items():
         print(f"  {name:<30}{share:7.1%}{fitted.after[name]:8.1%}")
     with tempfile.TemporaryDirectory() as scratch:
-        announce(models.install(settings.home, base, calibration.write(fitted, base, Path(scratch))).name)
+        announce(models.install(settings.home, base, calibration.write(fitted, base, Path(scratch))).version)

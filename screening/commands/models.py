@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from screening.analysis.bundle import SHIPPED, Bundle, Part, read_about
+from screening.analysis.bundle import SHIPPED, Bundle, Part, read_about, version_of
 from screening.commands.common import JsonFlag, open_store
 
 app = typer.Typer(help="List and activate model versions.", no_args_is_help=True)
@@ -21,7 +21,7 @@ def list_versions(as_json: JsonFlag = False) -> None:
     bundles = {shipped.name: shipped} | {bundle.folder.name: bundle for bundle in models.installed(settings.home)}
     versions = [
         {
-            "version": name,
+            "version": version_of(name),
             "active": name == (shipped.name if active == models.FOLLOW_PACKAGE else active),
             "shipped": name == shipped.name,
             "val": (val := {part: read_about(bundle.file(part))["training"]["val"] for part in Part}),
@@ -45,4 +45,4 @@ def activate(
     from screening.store import models
 
     settings, database = open_store()
-    print(f"Model version {models.activate(database, settings.home, version.strip()).name} is active.")
+    print(f"Model version {models.activate(database, settings.home, version.strip()).version} is active.")

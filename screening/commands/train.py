@@ -116,4 +116,4 @@ def train(
     trained = folder / part.file_name
     figures = loop.train(task, schedule, trained, start=base.file(part) if start else None, loaders=loaders)
     print(f"On val: {loop.describe(figures)}")
-    announce(models.install(settings.home, base, {part: trained}).name)
+    announce(models.install(settings.home, base, {part: trained}).version)

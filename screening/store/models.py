@@ -1,5 +1,6 @@
 """The model versions in the data folder, and which one is active."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -25,8 +26,8 @@ def installed(home: Path) -> list[Bundle]:
 
 
 def find(home: Path, name: str) -> Bundle:
-    """A version by its name, checked against its hashes."""
-    shipped = Bundle(SHIPPED)
+    """A version by its name, with or without the code's revision, checked against its hashes."""
+    shipped, name = Bundle(SHIPPED), re.sub(r"(-\w+)\.\d+$", r"\1", name)
     if name == FOLLOW_PACKAGE:
         return shipped
     bundle = next((bundle for bundle in installed(home) if bundle.folder.name == name), shipped)
@@ -78,7 +79,7 @@ def activate(database: Database, home: Path, name: str) -> Bundle:
     bundle = find(home, name)
     if name != FOLLOW_PACKAGE:
         # The package's weights are copied when asked for by name, since an upgrade may replace them.
-        install(home, bundle, {})
+        name = install(home, bundle, {}).name
     with database.writing() as connection:
         connection.execute(insert(activations), {"at": now(), "name": name})
         audit.record(connection, audit.local_user(), "model_activated", name=name, version=bundle.version)

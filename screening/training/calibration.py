@@ -110,6 +110,6 @@ def _fit_staging(
     for figures, thresholds in ((into.before, earlier), (into.after, into.thresholds[Part.OPACITIES])):
         for kind, group in kinds.items():
             if group:
-                worst = calibrated(np.array([signs.levels.max() for signs in group]), thresholds)
+                worst = calibrated(np.array([signs.levels for signs in group]), thresholds).max(1)
                 figures[f"{kind} at 1/0 or more"] = float(np.mean(worst >= FIRST_POSITIVE_LEVEL))
     return True

@@ -37,7 +37,7 @@ from screening.training.simulator.cases import Order, simulate_case
 from screening.training.simulator.disease import HIGHEST_LEVEL, paint
 
 _FILMS_TO_FIT, _FILMS_TO_SIMULATE = 1000, 100
-_REAL_MASS_SHARE, _GRADED_SHARE = 0.06, 0.3
+_REAL_MASS_SHARE, _GRADED_SHARE = 0.03, 0.3
 _HEALTHY_EXTRA = 1.5
 _LEVEL_WEIGHTS = (0.0002, 0.0005, 0.0015, 0.4)
 """Eq. 1's alpha for each head. A crop holds hundreds of small opacities, and one large one at most."""

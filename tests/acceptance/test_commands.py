@@ -109,7 +109,7 @@ def test_calibrate_activate_and_reprocess(site, labelled):
     site.settled(1)
     assert site.worklist()[0]["models"] == site.scan(labelled.with_name("chest.dcm"))[0]["models"] == version
 
-    with (site.home / "models" / version / "lungs.safetensors").open("r+b") as weights:
+    with (site.home / "models" / version.rpartition(".")[0] / "lungs.safetensors").open("r+b") as weights:
         weights.seek(-4, 2)
         weights.write(b"oops")
     assert "have changed since" in site.run("scan", labelled, code=1).stderr

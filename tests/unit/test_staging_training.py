@@ -37,14 +37,15 @@ def graded(levels):
 @GENERATORS
 @pytest.mark.parametrize("shape", Shape)
 def test_disease_is_painted_in_the_ordered_zones_and_grows_with_profusion(render, shape):
-    def mottle(profusion):
+    def mottle(profusion, seed):
         order = Order(profusion, shape, (Zone.RU, Zone.LU))
-        painted, truth = simulate_case(np.random.default_rng(0), FIELD, DEPTH, order, render)
+        painted, truth = simulate_case(np.random.default_rng(seed), FIELD, DEPTH, order, render)
         assert (truth.profusion, truth.stage, truth.zones[Zone.RL].profusion) == (profusion, "I", "0/0")
         assert painted.pixels[560:].std() < 1e-3
         return painted.pixels[80:220, 120:280].std()
 
-    assert 0 < 1.5 * mottle(Profusion.P1_0) < mottle(Profusion.P3_3)
+    light, heavy = (sum(mottle(p, seed) for seed in range(3)) for p in (Profusion.P1_0, Profusion.P3_3))
+    assert 0 < 1.5 * light < heavy
 
 
 @GENERATORS
@@ -108,6 +109,13 @@ def test_fitting_follows_a_reader_who_grades_higher(stages_alone):
 
     assert fitted["profusion_offset"] == pytest.approx(0.3, abs=0.4)
     assert kappa(fitted) > max(kappa(earlier) + 0.1, 0.9)
+
+
+@given(st.lists(st.floats(-1, 11), min_size=6, max_size=6), st.floats(0, 3), st.floats(0.5, 2))
+def test_the_offset_alone_decides_whether_a_film_reaches_1_0_and_no_zone_changes_places(levels, offset, scale):
+    reported = calibrated(np.array(levels), {"profusion_offset": offset, "profusion_scale": scale})
+    assert (reported.max() >= 1.5) == (max(levels) - offset >= 1.5)
+    assert (np.diff(reported[np.argsort(levels)]) >= -1e-9).all()
 
 
 def test_weighted_kappa_against_its_definition():

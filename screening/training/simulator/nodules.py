@@ -54,8 +54,8 @@ def small_opacities(rng: Generator, shape: Shape, levels: Array, depth_mm: Array
     cell_mm = cell_px * MM_PER_PX
     expected = per_cm3(levels, typical_mm) * depth_mm * cell_mm**2 / 1000 / (1 if shape.rounded else 3)
     # The same mottle can come from a few dense nodules or from a crowd of faint ones. Real films mostly show a crowd.
-    crowding = min(log_uniform(rng, 1.2, 25), max(_FULLEST_CELL / max(expected.max(), 1e-6), 1))
-    contrast = contrast_of(typical_mm) / crowding**0.5
+    crowding = min(max(log_uniform(rng, 0.5, 25), 1), max(_FULLEST_CELL / max(expected.max(), 1e-6), 1))
+    contrast = contrast_of(typical_mm) / crowding**0.5 * rng.uniform(0.65, 1.05)
     # Dust gathers in lobules and along lymphatics, so nodules come in loose clusters.
     lobules = sum(smooth_noise(rng, levels.shape, rng.uniform(*mm) / cell_mm) for mm in ((2.5, 5), (5, 14)))
     clusters = np.exp(lobules * rng.uniform(0.15, 0.55) / crowding**0.35)
