@@ -12,6 +12,7 @@ from screening.analysis.bundle import SHIPPED, Bundle, Part
 from screening.analysis.eager import NETWORKS, EagerRunner
 from screening.analysis.findings import Findings
 from screening.analysis.priority import concern
+from screening.analysis.runtime import load_runner
 from screening.analysis.screener import Screener
 from screening.analysis.weights import load_weights
 from screening.training.dataset import Example, in_split, read_dataset
@@ -44,18 +45,18 @@ def simulated_bfloat16(bundle: Bundle, part: Part) -> EagerRunner:
 
 
 def main() -> None:
-    examples, bundle = in_split(read_dataset(Path(sys.argv[1])), "test"), Bundle(SHIPPED)
-    tuned = Screener(bundle, simulated_bfloat16) if "simulated-bfloat16" in sys.argv else Screener(bundle)
-    ours, exact = (
-        list(screener.stream(examples, Example.try_read, lambda _, __, screening: screening.findings))
-        for screener in (tuned, Screener(bundle, eager))
-    )
-    for name, answer in ANSWERS.items():
-        show(f"{name} that agree", f"{np.mean([answer(a) == answer(b) for a, b in zip(ours, exact, strict=True)]):.4f}")
-    sick = np.array([example.label != "normal" for example in examples])
-    for name, findings in (("tuned", ours), ("fp32", exact)):
-        scores = np.array([found.triage.abnormal if found.triage else 1 for found in findings])
-        show(f"AUC of abnormal, {name}", f"{auc(scores[sick], scores[~sick]):.4f}")
+    examples = in_split(read_dataset(Path(sys.argv[1])), "test")
+    sick, exact = np.array([example.label != "normal" for example in examples]), list[Findings]()
+    for runtime, load in (("eager fp32", eager), ("simulated bf16", simulated_bfloat16), ("this machine", load_runner)):
+        screener = Screener(Bundle(SHIPPED), load)
+        found = list(screener.stream(examples, Example.try_read, lambda _, __, screening: screening.findings))
+        exact, scores = exact or found, np.array([each.triage.abnormal if each.triage else 1 for each in found])
+        agreeing = {
+            name: np.mean([ask(a) == ask(b) for a, b in zip(found, exact, strict=True)])
+            for name, ask in ANSWERS.items()
+        }
+        shares = ", ".join(f"{name} {share:.4f}" for name, share in agreeing.items())
+        show(runtime, f"{shares}; AUC of abnormal {auc(scores[sick], scores[~sick]):.4f}")
 
 
 if __name__ == "__main__":

@@ -60,13 +60,18 @@ def fit_to_grades(graded: Sequence[Graded], earlier: Mapping[str, float], *, mov
     """Where 1/0 begins and how fast the grades rise above it. What the grades leave open stays as it was."""
     levels, bounds = _against_bounds(graded)
     start = {"profusion_offset": earlier["profusion_offset"], "profusion_scale": earlier.get("profusion_scale", 1.0)}
-    offsets = start["profusion_offset"] + np.linspace(-3, 3, 61) if move_offset else [start["profusion_offset"]]
+    offsets = np.array([start["profusion_offset"]])
+    if move_offset:
+        # Where most films are diseased, calling all so would fit well, and fill the worklist with healthy workers.
+        clear = [signs.levels.max() for signs, given in graded if not given.needs_referral]
+        lowest = max(float(np.quantile(clear, 0.9)) - FIRST_POSITIVE_LEVEL, 0)
+        offsets = (offsets + np.linspace(-3, 3, 61)).clip(min=min(lowest, offsets[0]))
 
     def cost(scaling: Mapping[str, float]) -> float:
         moved = sum(abs(scaling[name] - start[name]) for name in start)
         return disagreement(calibrated(levels, scaling), bounds) + 1e-3 * moved
 
-    grid = product(np.maximum(offsets, 0).tolist(), np.geomspace(0.5, 2, 29).tolist())
+    grid = product(np.unique(offsets).tolist(), np.geomspace(0.5, 2, 29).tolist())
     return min((start, *(dict(zip(start, values, strict=True)) for values in grid)), key=cost)
 
 

@@ -118,6 +118,11 @@ def test_the_offset_alone_decides_whether_a_film_reaches_1_0_and_no_zone_changes
     assert (np.diff(reported[np.argsort(levels)]) >= -1e-9).all()
 
 
+def test_disease_that_the_model_cannot_see_does_not_make_calibration_flag_the_healthy():
+    seen = [(Signs(np.full(6, 0.3), 0), graded([level] * 6).completed()) for level in [0] * 10 + [4] * 90]
+    assert calibrated(np.full(6, 0.3), fit_to_grades(seen, {"profusion_offset": 1.0}, move_offset=True)).max() < 1.5
+
+
 def test_weighted_kappa_against_its_definition():
     first, second = np.random.default_rng(0).integers(0, 4, (2, 50))
     by_chance = np.mean((first[:, None] - second) ** 2)
