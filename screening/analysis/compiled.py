@@ -1,4 +1,4 @@
-"""The networks compiled for this CPU by OpenVINO: in bfloat16 where the processor has it, and otherwise in fp32."""
+"""The networks compiled for this CPU by OpenVINO: in fp32, or in bfloat16 if the network and the processor allow."""
 
 import hashlib
 import logging

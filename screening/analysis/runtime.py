@@ -28,13 +28,13 @@ class Runner(ABC):
 
 def load_runner(bundle: Bundle, part: Part) -> Runner:
     """On a GPU if there is one, and otherwise compiled for the CPU. A forking server must call this in the child."""
-    # One pixel of difference in the lungs' outline would move the frame that the other two networks see.
-    exact = part == Part.LUNGS
     if may_have_gpu():
         from screening.analysis.cuda import CudaRunner, gpu_count
 
         if gpu_count():
-            return CudaRunner.load(bundle, part, exact=exact)
+            # One pixel of difference in the lungs' outline would move the frame that the other two networks see.
+            return CudaRunner.load(bundle, part, exact=part == Part.LUNGS)
     from screening.analysis.compiled import CompiledRunner
 
-    return CompiledRunner(bundle, part, exact=exact)
+    # bfloat16 is coarser than fp16, and changes one triage label in fifty.
+    return CompiledRunner(bundle, part, exact=part != Part.OPACITIES)

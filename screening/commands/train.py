@@ -60,7 +60,7 @@ def train(
         str | None, typer.Option("--from", metavar="VERSION", help="Fine-tune this version, or 'shipped'.")
     ] = None,
     imagenet: Annotated[str | None, typer.Option(help="ImageNet weights: a file or Hugging Face repository.")] = None,
-    steps: Annotated[int | None, typer.Option(min=1, help="As many as the shipped weights had, if left out.")] = None,
+    steps: Annotated[int | None, typer.Option(min=1, help="A full run, if left out.")] = None,
     batch_size: Annotated[int | None, typer.Option(min=2)] = None,
     learning_rate: Annotated[float | None, typer.Option(min=0)] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,

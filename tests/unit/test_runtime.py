@@ -34,7 +34,7 @@ def chests(shapes):
 @pytest.mark.parametrize("part", Part)
 @pytest.mark.parametrize("load", [CompiledRunner, ON_GPU])
 def test_a_tuned_runtime_gives_the_reference_outputs_on_any_thread(load, part):
-    tuned, images = load(Bundle(SHIPPED), part, exact=part == Part.LUNGS), chests(SHAPES[part])
+    tuned, images = load(Bundle(SHIPPED), part, exact=part != Part.OPACITIES), chests(SHAPES[part])
     with ThreadPoolExecutor(3) as pool:
         outputs = [each for [each] in pool.map(tuned, [[image] for image in images])]
     tolerance = 1e-3 if "f32" in tuned.engine else 0.05
