@@ -19,7 +19,8 @@ PLAQUES = {
     "over_half_chest_wall": "plaques_over_half_chest_wall",
     "shaggy_heart": "shaggy_heart",
 }
-_FORMULA = ("=", "+", "-", "@")
+FORMULA_SIGNS = frozenset("=+-@")
+"""A spreadsheet runs a CSV cell that begins with one of these, unless an apostrophe comes first."""
 _STAGES = {name: stage for stage in Stage for name in (stage.lower(), str(stage.number))}
 _LARGE = {"a": "A", "b": "B", "c": "C", "0": None, "o": None, "none": None, "no": None}
 
@@ -57,14 +58,9 @@ def as_cells(classification: Classification) -> dict[str, str]:
     return {column: str(cells.get(column) or "") for column in COLUMNS}
 
 
-def guarded(cell: str) -> str:
-    """A spreadsheet runs a CSV cell that begins like a formula, unless an apostrophe comes first."""
-    return f"'{cell}" if cell.startswith(_FORMULA) else cell
-
-
 def unguarded(cell: str) -> str:
-    """The reverse."""
-    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA) else cell
+    """A CSV cell without the apostrophe that we put before a formula's sign."""
+    return cell[1:] if cell[:1] == "'" and cell[1:2] in FORMULA_SIGNS else cell
 
 
 def _plain(text: str) -> str:

@@ -1,5 +1,6 @@
 """`screening worklist`."""
 
+import gc
 from typing import Annotated, Literal
 
 import typer
@@ -44,6 +45,8 @@ def worklist(
         priority or (), parse_when(since), parse_when(until, end=True), other_objects, employer, state, blind
     )
     settings, database = open_store()
+    # Rows hold no cycles, and looking for some slows a long export.
+    gc.set_threshold(200_000)
     listed = Worklist(settings, database, wanted, limit or None)
     if target.form == Format.HTML:
         with target.opened(database, "worklist_exported", rows=len(listed)) as stream:

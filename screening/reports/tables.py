@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Self, TextIO
 
-from screening.forms import guarded
+from screening.forms import FORMULA_SIGNS
 from screening.notices import NOTICES
 from screening.reports.pages import write_page
 
@@ -86,9 +86,10 @@ def write_csv(report: Report, stream: TextIO) -> None:
     """Flat, for a spreadsheet."""
     writer = csv.writer(stream)
     writer.writerow(report.columns)
-    writer.writerows(
-        [guarded(cell) if type(cell) is str else cell for cell in map(row.get, report.columns)] for row in report.rows
-    )
+    for row in report.rows:
+        writer.writerow(
+            [f"'{c}" if type(c) is str and c[:1] in FORMULA_SIGNS else c for c in map(row.get, report.columns)]
+        )
 
 
 def write_html(report: Report, stream: TextIO) -> None:

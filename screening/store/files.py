@@ -4,8 +4,9 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from screening.errors import RefusedError
@@ -26,6 +27,7 @@ class FileStore:
         self.spool.mkdir(mode=0o700, parents=True, exist_ok=True)
         flush_to_disk(self.home)
         self._durable_folders: set[Path] = set()
+        self._hashers = ThreadPoolExecutor(thread_name_prefix="hash")
 
     def image(self, digest: str) -> Path:
         """Where an image is kept."""
@@ -44,20 +46,23 @@ class FileStore:
         full = self.free_mb() < self.minimum_free_mb
         return f"the image store has less than {self.minimum_free_mb} MB free" if full else None
 
-    def keep(self, digest: str, pieces: Iterable[Bytes]) -> None:
-        """On return the image is whole on the disk, under its name."""
-        path = self.image(digest)
+    def keep(self, naming: Callable[[], str], pieces: Iterable[Bytes]) -> str:
+        """On return the image is whole on the disk, under the digest that `naming` works out meanwhile."""
         try:
             if problem := self.lack_of_space():
                 raise RefusedError(problem)
-            path.parent.mkdir(mode=0o700, exist_ok=True)
-            if path.parent not in self._durable_folders:
-                flush_to_disk(path.parent.parent)
-                self._durable_folders.add(path.parent)
-            self._write(path, pieces)
+            digest = self._hashers.submit(naming)
+            with self._draft(pieces) as draft:
+                path = self.image(digest.result())
+                path.parent.mkdir(mode=0o700, exist_ok=True)
+                if path.parent not in self._durable_folders:
+                    flush_to_disk(path.parent.parent)
+                    self._durable_folders.add(path.parent)
+                draft.replace(path)
             flush_to_disk(path.parent)
         except OSError as error:
             raise RefusedError(f"the image store cannot be written: {error.strerror}") from error
+        return path.name
 
     def keep_overlay(self, digest: str, models: str, jpeg: bytes) -> None:
         """An overlay can be drawn again by reprocessing, so it is not worth a wait for the disk."""
@@ -78,13 +83,14 @@ class FileStore:
                 if path.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                     path.unlink()
 
-    def _write(self, path: Path, pieces: Iterable[Bytes]) -> None:
+    @contextmanager
+    def _draft(self, pieces: Iterable[Bytes]) -> Iterator[Path]:
         descriptor, draft = tempfile.mkstemp(dir=self.spool)
         try:
             with open(descriptor, "wb") as file:
                 file.writelines(pieces)
                 file.flush()
                 os.fsync(descriptor)
-            Path(draft).replace(path)
+            yield Path(draft)
         finally:
             Path(draft).unlink(missing_ok=True)

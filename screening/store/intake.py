@@ -16,6 +16,7 @@ from sqlalchemy import Connection, bindparam, exists, insert, select, update
 from screening.analysis.findings import Status
 from screening.dates import dicom_date, today
 from screening.errors import DatabaseUnavailableError, RefusedError, ScreeningError, UnreadableError, UnsuitableError
+from screening.hardware import reuse_large_buffers
 from screening.imaging import header
 from screening.imaging.disk import is_picture, read_file
 from screening.settings import Settings
@@ -56,6 +57,12 @@ class Arrival:
         end = end if end < min(len(content), _HEADER_BYTES) else 0
         return cls(content[:end], memoryview(content)[end:])
 
+    def digest(self, dataset: Dataset) -> str:
+        """Meta information differs with the route that a film took, so it does not count, but for the syntax."""
+        digest = hashlib.sha256(header.text(dataset.file_meta, "TransferSyntaxUID").encode())
+        digest.update(self.body)
+        return digest.hexdigest()
+
     def header(self) -> Dataset:
         """Empty if there is none. The whole object is looked at only if its pixels do not begin early."""
         start = bytes(self.body[:_HEADER_BYTES])
@@ -83,6 +90,7 @@ class Intake:
     """Safe to call from several threads and processes."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
+        reuse_large_buffers(across_threads=True)
         self.settings, self.database, self.files, self.refusals = settings, database, FileStore(settings), 0
         for name in settings.character_sets.values():
             if not set(name.split("\\")) <= python_encoding.keys():
@@ -91,13 +99,10 @@ class Intake:
     def accept(self, arrival: Arrival, source: Source) -> Outcome:
         """Raises `RefusedError` if the object cannot be kept. One that cannot be read is kept, and fails later."""
         dataset = self.read_header(arrival, source.ae_title)
-        # Meta information differs with the route that a film took, so it does not count, but for the syntax.
-        digest = hashlib.sha256(header.text(dataset.file_meta, "TransferSyntaxUID").encode())
-        digest.update(arrival.body)
         try:
-            self.files.keep(digest.hexdigest(), (arrival.meta, arrival.body))
+            digest = self.files.keep(lambda: arrival.digest(dataset), (arrival.meta, arrival.body))
             with self.database.writing() as connection:
-                return _register(connection, dataset, digest.hexdigest(), len(arrival.meta) + len(arrival.body), source)
+                return _register(connection, dataset, digest, len(arrival.meta) + len(arrival.body), source)
         except DatabaseUnavailableError as error:
             raise RefusedError(str(error)) from error
 

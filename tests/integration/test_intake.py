@@ -107,7 +107,7 @@ def test_only_what_is_surely_no_radiograph_stays_off_the_worklist(intake, databa
 
 def test_a_stored_file_with_no_row_is_recovered_once(intake, database):
     receive(intake)
-    intake.files.keep("ab" * 32, [films.encode(films.wrap(films.speckle(), PatientID="LOST"))])
+    intake.files.keep(lambda: "ab" * 32, [films.encode(films.wrap(films.speckle(), PatientID="LOST"))])
     assert (upkeep.recover(intake), upkeep.recover(intake)) == (1, 0)
     assert [study.patient_id for study in rows(database, tables.studies)] == ["W0001", "LOST"]
     assert read_counts(database, Settings()).pending == 2
