@@ -27,6 +27,10 @@ def end_leases(database):
         connection.execute(update(tables.jobs).values(not_before=tables.now()))
 
 
+def counted(database, selection, version):
+    return reprocessing.count_due(database, selection, version), reprocessing.count_received(database, selection)
+
+
 def whys(database):
     with database.transaction() as connection:
         return list(connection.scalars(select(tables.results.c.why).order_by(tables.results.c.image_id, "id")))
@@ -117,7 +121,7 @@ def test_reprocessing_skips_what_is_done_and_reports_across_an_interruption(inta
     for patient, version in (("RISES", "v1"), ("STAYS", "v1"), ("CURRENT", "v2")):
         receive(intake, PatientID=patient)
         finish(database, screened(), version)
-    assert reprocessing.count(database, EVERYTHING, "v2") == (2, 3)
+    assert counted(database, EVERYTHING, "v2") == (2, 3)
     assert reprocessing.queue(database, EVERYTHING, "v2", to_report=True) == 2
     finish(database, screened(profusion="1/1"), "v2")
     assert reprocessing.queue(database, EVERYTHING, "v2", to_report=True) == 0
@@ -148,8 +152,8 @@ def test_selection_by_time_and_by_failure(intake, database):
         times.append(tables.now())
         receive(intake)
         finish(database, findings)
-    assert reprocessing.count(database, reprocessing.Selection(times[1], None), "v2") == (2, 2)
-    assert reprocessing.count(database, reprocessing.Selection(times[0], times[1]), "v2") == (1, 1)
+    assert counted(database, reprocessing.Selection(times[1], None), "v2") == (2, 2)
+    assert counted(database, reprocessing.Selection(times[0], times[1]), "v2") == (1, 1)
     reprocessing.queue(database, replace(EVERYTHING, failed_only=True), "v1", to_report=False)
     receive(intake)
     assert [claimed(database), claimed(database)] == [[4], [2]]
