@@ -61,7 +61,11 @@ def _due(selection: Selection, version: str) -> Select[int]:
         .where(
             selection.received(),
             images.c.deleted_at.is_(None),
-            ~exists().where(jobs.c.image_id == images.c.id, IS_OPEN),
+            # Asked of each image's own jobs. PostgreSQL would otherwise search the open ones, believing them few.
+            select(func.count() - func.count(jobs.c.finished_at))
+            .where(jobs.c.image_id == images.c.id)
+            .scalar_subquery()
+            == 0,
             or_(results.c.models != version, ~interrupted) if again else results.c.models != version,
             images.c.status == Status.FAILED if selection.failed_only else true(),
         )
