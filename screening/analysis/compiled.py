@@ -14,6 +14,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
+
 from screening import networks
 from screening.analysis.bundle import Bundle, Part, read_about
 from screening.analysis.runtime import Outputs, Runner
@@ -53,6 +55,8 @@ class CompiledRunner(Runner):
         self.engine, self._idle = f"OpenVINO, {precision}, {usable_cores()} cores", SimpleQueue[Any]()
         for _ in range(lanes()):
             self._idle.put(model.create_infer_request())
+        # If two threads make a process's first call at once, they can deadlock inside OpenVINO's Python binding.
+        self([np.zeros((_SIDES.get(part, 64),) * 2, np.float32)])
 
     def __call__(self, images: Sequence[Array]) -> list[Outputs]:
         request = self._idle.get()
