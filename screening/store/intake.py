@@ -111,6 +111,8 @@ class Intake:
         content, source = self.files.image(digest).read_bytes(), Source("recovery", "recovered", jobs.Lane.BACKFILL)
         dataset = self.read_header(Arrival.of_file(content), source.ae_title)
         with self.database.writing() as connection:
+            if connection.scalar(_BY_DIGEST, {"digest": digest}):
+                return False
             return _register(connection, dataset, digest, len(content), source) == Outcome.STORED
 
     def read_header(self, arrival: Arrival, ae_title: str) -> Dataset:

@@ -33,9 +33,12 @@ def differences(database: Database, files: FileStore) -> Iterator[tuple[set[str]
         yield on_disk - {row.digest for row in rows}, {row.digest for row in rows if not row.deleted_at} - on_disk
 
 
-def recover(intake: Intake) -> int:
+def recover(intake: Intake, grace_seconds: float = 10) -> int:
     """Queues the files that a crash, or a database restored from a backup, left without a row."""
     unlisted = [digest for strays, _ in differences(intake.database, intake.files) for digest in sorted(strays)]
+    if unlisted:
+        # A film that is arriving now has no row yet either, and must keep its own sender and lane.
+        time.sleep(grace_seconds)
     return sum(intake.recover(digest) for digest in unlisted)
 
 

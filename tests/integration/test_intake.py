@@ -1,5 +1,6 @@
 import os
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from pydicom import uid
@@ -108,9 +109,19 @@ def test_only_what_is_surely_no_radiograph_stays_off_the_worklist(intake, databa
 def test_a_stored_file_with_no_row_is_recovered_once(intake, database):
     receive(intake)
     intake.files.keep(lambda: "ab" * 32, [films.encode(films.wrap(films.speckle(), PatientID="LOST"))])
-    assert (upkeep.recover(intake), upkeep.recover(intake)) == (1, 0)
+    assert (upkeep.recover(intake, 0), upkeep.recover(intake, 0)) == (1, 0)
     assert [study.patient_id for study in rows(database, tables.studies)] == ["W0001", "LOST"]
     assert read_counts(database, Settings()).pending == 2
+
+
+def test_recovery_leaves_alone_a_film_that_is_still_arriving(intake, database, monkeypatch):
+    content = films.encode(films.wrap(films.speckle()))
+    arrival = Arrival.of_file(content)
+    intake.files.keep(lambda: arrival.digest(arrival.header()), [content])
+    live = Source("PACS", "PACS", Lane.LIVE)
+    monkeypatch.setattr(upkeep, "time", SimpleNamespace(sleep=lambda _: intake.accept(arrival, live)))
+    assert upkeep.recover(intake) == 0
+    assert actions(database) == ["received"]
 
 
 def test_only_abandoned_spool_files_are_swept(intake):
