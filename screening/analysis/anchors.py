@@ -4,6 +4,9 @@ A box is a row of centre x, centre y, width and height, in pixels of the detecto
 anchors far larger than any small opacity, so each head's anchors have the size of the class that it looks for.
 """
 
+import math
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -13,6 +16,7 @@ from screening.networks.layout import ASPECT_RATIOS, KINDS, STRIDES
 MM_PER_PX = 0.348
 ROUNDED, IRREGULAR = 1, 2
 LARGE_LEVEL = len(STRIDES) - 1
+SMALL_CONFIDENCE = 0.5
 _SIZES_MM = (1.4, 2.6, 5.5, 32.0)
 _NMS_OVERLAP = (0.3, 0.1)
 ANCHORS = np.array([[(size * r**0.5, size / r**0.5) for r in ASPECT_RATIOS] for size in _SIZES_MM]) / MM_PER_PX
@@ -22,7 +26,7 @@ ANCHORS = np.array([[(size * r**0.5, size / r**0.5) for r in ASPECT_RATIOS] for 
 def encode(boxes: Array, kinds: Array, level: int, side_px: int) -> tuple[Array, Array]:
     """Eq. 4: each anchor's kind and offsets. A box goes to the nearest aspect ratio in the cell of its centre."""
     stride, cells = STRIDES[level], side_px // STRIDES[level]
-    labels = np.zeros((len(ASPECT_RATIOS), cells, cells), np.int64)
+    labels = np.zeros((len(ASPECT_RATIOS), cells, cells), np.int8)
     offsets = np.zeros((*labels.shape, 4), np.float32)
     inside = ((boxes[:, :2] >= 0) & (boxes[:, :2] < side_px)).all(1)
     boxes, kinds = boxes[inside], kinds[inside]
@@ -35,22 +39,32 @@ def encode(boxes: Array, kinds: Array, level: int, side_px: int) -> tuple[Array,
     return labels, offsets
 
 
+def is_likely(output: Any, confidence: float) -> Any:
+    """Which cells would reach the confidence if all their anchors were as sure as the best. Few do.
+
+    `output` is a head's, in NumPy or PyTorch.
+    """
+    grid = output.reshape(len(ASPECT_RATIOS), KINDS + 4, *output.shape[1:])
+    least = math.log(confidence / (1 - confidence) / len(ASPECT_RATIOS) / (KINDS - 1)) if confidence < 1 else math.inf
+    return (grid[:, 1:KINDS] - grid[:, :1] >= least).any(0).any(0)
+
+
 def decode(output: Array, level: int, confidence: float) -> Array:
     """One head's boxes of at least this confidence, with two more columns: the confidence and the kind.
 
+    `output` is the head's map, or a table of its likely cells: row, column, and the head's values there.
     The anchors of a cell compete for one opacity, so their odds are summed, and the best gives the box.
     """
-    grid = output.reshape(len(ASPECT_RATIOS), KINDS + 4, *output.shape[1:])
-    evidence = grid[:, 1:KINDS] - grid[:, :1]
-    # Most cells are far from the mark even if all their anchors were as sure as the best.
-    least = np.log(confidence / (1 - confidence) / len(ASPECT_RATIOS) / (KINDS - 1)) if confidence < 1 else np.inf
-    row, column = np.nonzero(evidence.max((0, 1)) >= least)
-    odds = np.exp(evidence[:, :, row, column].clip(max=30))
-    chance = 1 - 1 / (1 + odds.sum((0, 1)))
-    row, column, chosen, chance = (each[..., chance >= confidence] for each in (row, column, odds, chance))
-    ratio, kind = chosen.sum(1).argmax(0), chosen.sum(0).argmax(0) + 1
-    offsets, anchor = grid[ratio, KINDS:, row, column], ANCHORS[level, ratio]
-    centres = (np.column_stack([column, row]) + 0.5) * STRIDES[level] + offsets[:, :2] * anchor
+    if output.ndim == 3:
+        rows, columns = np.nonzero(is_likely(output, confidence))
+        output = np.column_stack([rows, columns, output[:, rows, columns].T])
+    grid = output[:, 2:].reshape(len(output), len(ASPECT_RATIOS), KINDS + 4)
+    odds = np.exp((grid[..., 1:KINDS] - grid[..., :1]).clip(max=30))
+    chance = 1 - 1 / (1 + odds.sum((1, 2)))
+    [kept] = np.nonzero(chance >= confidence)
+    chance, ratio, kind = chance[kept], odds[kept].sum(2).argmax(1), odds[kept].sum(1).argmax(1) + 1
+    offsets, anchor = grid[kept, ratio, KINDS:], ANCHORS[level, ratio]
+    centres = (output[kept, 1::-1] + 0.5) * STRIDES[level] + offsets[:, :2] * anchor
     return np.column_stack([centres, np.exp(offsets[:, 2:].clip(-2, 2)) * anchor, chance, kind])
 
 

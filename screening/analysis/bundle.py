@@ -15,6 +15,7 @@ from screening.errors import ScreeningError
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 _CHECKSUMS = "SHA256SUMS"
+_NOT_LEARNT = (".running_mean", ".running_var", ".num_batches_tracked", ".int8_scale")
 FORMAT = 1
 PREPROCESSING = 2
 """Part of every version's name. Raise it when the same weights would give a film other findings."""
@@ -52,7 +53,7 @@ def read_about(path: Path) -> dict[str, Any]:
 def parameter_count(path: Path) -> int:
     """The numbers in a weights file that were learnt."""
     with safe_open(path, "np") as file:
-        names = [name for name in file.keys() if name.endswith((".weight", ".bias", ".weights"))]  # noqa: SIM118
+        names = [name for name in file.keys() if not name.endswith(_NOT_LEARNT)]  # noqa: SIM118
         return sum(math.prod(file.get_slice(name).get_shape()) for name in names)
 
 

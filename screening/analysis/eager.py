@@ -1,13 +1,13 @@
 """The networks in plain PyTorch: the reference, what training validates with, and the source of the other runtimes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from itertools import pairwise
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from screening.analysis.bundle import Part
@@ -18,6 +18,7 @@ from screening.networks.amfnet import AMFNet
 from screening.networks.detector import OpacityDetector
 from screening.networks.unet import LungUNet
 
+_GPU_BATCH = 16
 NETWORKS: dict[Part, Callable[..., nn.Module]] = {
     Part.TRIAGE: AMFNet,
     Part.LUNGS: LungUNet,
@@ -56,27 +57,33 @@ class EagerRunner(Runner):
         _fold_batch_norms(network)
         self.network = network.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.thresholds, self.options = weights.thresholds, weights.options
+        self.batch_size = _GPU_BATCH if best_device().type == "cuda" else 1
 
     def __call__(self, images: Sequence[Array]) -> list[Outputs]:
         by_shape, done = defaultdict(list), dict[int, Outputs]()
         for index, image in enumerate(images):
-            by_shape[image.shape].append(index)
+            by_shape[self._kind(image)].append(index)
         for waiting in by_shape.values():
             while batch := waiting[: self.batch_size]:
                 try:
-                    outputs = self._run(torch.from_numpy(np.stack([images[index] for index in batch])[..., None]))
+                    outputs = self._run([images[index] for index in batch])
                 except torch.OutOfMemoryError:
                     if len(batch) == 1:
                         raise
                     self.batch_size = len(batch) // 2
                 else:
-                    done.update(zip(batch, zip(*outputs, strict=True), strict=True))
+                    done.update(zip(batch, outputs, strict=True))
                     del waiting[: len(batch)]
         return [done[index] for index in range(len(images))]
 
+    def _kind(self, image: Array) -> Hashable:
+        """Images of one kind may share a batch."""
+        return image.shape
+
     @torch.inference_mode()
-    def _run(self, batch: Tensor) -> list[Array]:
-        return [output.cpu().numpy() for output in self.network(batch.to(best_device()).permute(0, 3, 1, 2))]
+    def _run(self, images: Sequence[Array]) -> list[Outputs]:
+        batch = torch.from_numpy(np.stack(images)[..., None]).to(best_device()).permute(0, 3, 1, 2)
+        return list(zip(*(output.cpu().numpy() for output in self.network(batch)), strict=True))
 
 
 def _fold_batch_norms(module: nn.Module) -> None:

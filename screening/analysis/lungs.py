@@ -129,11 +129,12 @@ def softmax(logits: Array) -> Array:
 
 def find_chests(films: Sequence[Radiograph], unet: Runner) -> list[Chest | str]:
     """For each film its chest, put upright and positive if need be; or the reason why it has none."""
-    outputs = unet([_network_input(film) for film in films])
+    outputs = unet([network_input(film) for film in films])
     return [_chest(film, output, unet) for film, output in zip(films, outputs, strict=True)]
 
 
-def _network_input(film: Radiograph) -> Array:
+def network_input(film: Radiograph) -> Array:
+    """The whole film, at the U-Net's size."""
     return standardised(resized(film.pixels, UNET_PX, UNET_PX))
 
 
@@ -142,7 +143,7 @@ def _chest(film: Radiograph, output: tuple[Array, ...], unet: Runner) -> Chest |
     turns, was_negative = -int(pose[:NOT_FRONTAL_CHEST].argmax()) % 4, bool(negative > 0)
     if turns or was_negative:
         film = (film.inverted() if was_negative else film).turned(turns)
-        [(lungs, pose, negative)] = unet([_network_input(film)])
+        [(lungs, pose, negative)] = unet([network_input(film)])
     if negative > 0 or softmax(pose)[0] < unet.thresholds["frontal"]:
         return "not a frontal film of a whole chest"
     sides = lung_sides(lungs)

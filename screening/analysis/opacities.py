@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from screening.analysis.anchors import LARGE_LEVEL, MM_PER_PX, ROUNDED, decode, suppress
+from screening.analysis.anchors import LARGE_LEVEL, MM_PER_PX, ROUNDED, SMALL_CONFIDENCE, decode, suppress
 from screening.analysis.findings import Opacity
 from screening.analysis.lungs import Box, Chest
 from screening.analysis.zones import ZONES, zone_map
@@ -16,7 +16,6 @@ from screening.standards.reading import SMALL_OPACITY_LIMITS_MM, Shape, Zone
 
 _MARGIN_MM = 6
 _LONGEST_MM = 480
-_SMALL_CONFIDENCE = 0.5
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,7 @@ def large_candidates(field: LungField, outputs: tuple[Array, ...], confidence: f
 
 def find_opacities(field: LungField, outputs: tuple[Array, ...], thresholds: Mapping[str, float]) -> list[Opacity]:
     """Every opacity whose centre is in a lung."""
-    small = np.vstack([decode(outputs[level], level, _SMALL_CONFIDENCE) for level in range(LARGE_LEVEL)])
+    small = np.vstack([decode(outputs[level], level, SMALL_CONFIDENCE) for level in range(LARGE_LEVEL)])
     return [
         *_measured(field, large_candidates(field, outputs, thresholds["large_opacity"]), large=True),
         *_measured(field, suppress(small, large=False), large=False),

@@ -29,11 +29,11 @@ class Runner(ABC):
 def load_runner(bundle: Bundle, part: Part) -> Runner:
     """On a GPU if there is one, and otherwise compiled for the CPU. A forking server must call this in the child."""
     if may_have_gpu():
-        from screening.analysis.cuda import CudaRunner, gpu_count
+        from screening.analysis.cuda import gpu_count, load_on_gpu
 
         if gpu_count():
             # One pixel of difference in the lungs' outline would move the frame that the other two networks see.
-            return CudaRunner.load(bundle, part, exact=part == Part.LUNGS)
+            return load_on_gpu(bundle, part, exact=part == Part.LUNGS)
     from screening.analysis.compiled import CompiledRunner
 
     # bfloat16 is coarser than fp16, and changes one triage label in fifty.

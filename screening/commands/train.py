@@ -1,6 +1,6 @@
 """`screening train`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -26,6 +26,7 @@ class Branches(StrEnum):
     RESNET = "resnet"
     RESNET18 = "resnet18"
     MFNET = "mfnet"
+    DINOV2 = "dinov2"
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,20 @@ _DEFAULTS = {
     Part.OPACITIES: _Defaults(7200, 16, 3e-3),
 }
 _PAPER_DETECTOR = _Defaults(10_000, 32, 1e-3)
+_TEACHER = _Defaults(1800, 64, 8e-5, "facebook/dinov2-base")
+_STUDENT = _Defaults(4000, 128, 8e-4, _DEFAULTS[Part.TRIAGE].imagenet)
 _FINE_TUNING = 0.2
+
+
+def _defaults(part: Part, recipe: Recipe, branches: Branches, teacher: str | None) -> _Defaults:
+    if (part, recipe) == (Part.LUNGS, Recipe.PAPER) or (part != Part.TRIAGE and (branches != Branches.BOTH or teacher)):
+        raise ScreeningError("--recipe is for triage and opacities, and --branches and --teacher for triage alone")
+    if sum((recipe == Recipe.PAPER, branches == Branches.DINOV2, bool(teacher))) > 1:
+        raise ScreeningError("give only one of --recipe paper, --branches dinov2 and --teacher")
+    if (part, recipe) == (Part.OPACITIES, Recipe.PAPER):
+        return _PAPER_DETECTOR
+    defaults = _TEACHER if branches == Branches.DINOV2 else _STUDENT if teacher else _DEFAULTS[part]
+    return replace(defaults, imagenet=_DEFAULTS[Part.LUNGS].imagenet) if branches == Branches.RESNET18 else defaults
 
 
 def train(
@@ -55,11 +69,14 @@ def train(
     ] = None,
     where: WhereOption = None,
     recipe: Annotated[Recipe, typer.Option(help="'paper' follows the paper; never screen with it.")] = (Recipe.DEFAULT),
-    branches: Annotated[Branches, typer.Option(help="triage: one branch alone, for comparison.")] = Branches.BOTH,
+    branches: Annotated[Branches, typer.Option(help="triage: one branch alone, or a teacher.")] = Branches.BOTH,
+    teacher: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="triage: learn from this version's answers as well.")
+    ] = None,
     start: Annotated[
         str | None, typer.Option("--from", metavar="VERSION", help="Fine-tune this version, or 'shipped'.")
     ] = None,
-    imagenet: Annotated[str | None, typer.Option(help="ImageNet weights: a file or Hugging Face repository.")] = None,
+    imagenet: Annotated[str | None, typer.Option(help="Pretrained weights: a file or Hugging Face repository.")] = None,
     steps: Annotated[int | None, typer.Option(min=1, help="A full run, if left out.")] = None,
     batch_size: Annotated[int | None, typer.Option(min=2)] = None,
     learning_rate: Annotated[float | None, typer.Option(min=0)] = None,
@@ -72,22 +89,18 @@ def train(
 ) -> None:
     """Train one network, and make a new model version with it. The version is not activated."""
     from screening.analysis.runtime import load_runner
+    from screening.analysis.weights import load_weights
     from screening.imaging.disk import find_files
     from screening.settings import load_settings
     from screening.store import models
     from screening.training import loop
     from screening.training.dataset import Example, split_by_name
+    from screening.training.distillation import StudentRecipe, TeacherRecipe
     from screening.training.lungs import LungTask
     from screening.training.opacities import OpacityTask, PaperOpacityTask
     from screening.training.triage import DefaultRecipe, PaperRecipe
 
-    settings, defaults = load_settings(), _DEFAULTS[part]
-    if (part, recipe) == (Part.LUNGS, Recipe.PAPER) or (part != Part.TRIAGE and branches != Branches.BOTH):
-        raise ScreeningError("--recipe is for triage and opacities, and --branches for triage alone")
-    if (part, recipe) == (Part.OPACITIES, Recipe.PAPER):
-        defaults = _PAPER_DETECTOR
-    if branches == Branches.RESNET18:
-        imagenet = imagenet or _DEFAULTS[Part.LUNGS].imagenet
+    settings, defaults = load_settings(), _defaults(part, recipe, branches, teacher)
     folder = output or settings.home / "training" / part
     checkpoint = folder / loop.CHECKPOINT
     if resume and not checkpoint.exists():
@@ -100,8 +113,13 @@ def train(
         others = [Example(path, split_by_name(path.name)) for path in find_files([not_chest] if not_chest else [])]
         task = LungTask(examples, others, imagenet or defaults.imagenet, note)
     elif part == Part.TRIAGE:
-        method = PaperRecipe if recipe == Recipe.PAPER else DefaultRecipe
-        task = method(examples, load_runner(base, Part.LUNGS), branches.value, imagenet or defaults.imagenet, note)
+        given = (examples, load_runner(base, Part.LUNGS), branches.value, imagenet or defaults.imagenet, note)
+        if teacher:
+            task = StudentRecipe(load_weights(models.choose(settings, teacher).file(part)), *given)
+        elif branches == Branches.DINOV2:
+            task = TeacherRecipe(*given)
+        else:
+            task = (PaperRecipe if recipe == Recipe.PAPER else DefaultRecipe)(*given)
     else:
         kind = PaperOpacityTask if recipe == Recipe.PAPER else OpacityTask
         task = kind(examples, load_runner(base, Part.LUNGS), load_runner(base, Part.OPACITIES), note)

@@ -1,9 +1,11 @@
 """The one training loop: seeded batches, weight averaging, validation, checkpoints and resumption."""
 
 import math
+import time
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -13,21 +15,22 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
-from torch.optim.swa_utils import AveragedModel
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from screening.analysis.eager import EagerRunner, best_device, has_bfloat16
 from screening.analysis.runtime import Runner
 from screening.analysis.weights import Weights, load_weights, save_weights
 from screening.errors import ScreeningError
-from screening.hardware import usable_cores
+from screening.hardware import tune_for_films, usable_cores
 from screening.progress import progress_bar
 
 Batch = dict[str, Tensor]
 Figures = dict[str, float]
 CHECKPOINT = "checkpoint.pt"
-_CHECKPOINT_EVERY = 50
-_VALIDATIONS = 6
+_CHECKPOINT_SECONDS = 120
+_VALIDATIONS, _FEWEST_STEPS_BETWEEN = 6, 50
+_REPORT_EVERY = 10
+"""Reading the loss makes the process wait for the GPU."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,11 @@ class Task(ABC):
         """The share of the learning rate to use: a short warm-up, and then a cosine decay."""
         return min(progress / 0.04, 0.5 + 0.5 * math.cos(math.pi * progress))
 
+    def forward(self, network: nn.Module, images: Tensor, batch: Batch) -> tuple[Tensor, ...]:
+        """What `loss` is given."""
+        outputs: tuple[Tensor, ...] = network(images)
+        return outputs
+
     def final_thresholds(self, runner: Runner, on_val: Figures) -> Figures:
         """For fitting that is too slow to repeat at every validation."""
         return on_val
@@ -105,11 +113,10 @@ class _Run:
         torch.set_num_threads(usable_cores())
         self.schedule = schedule
         self.network = task.build(**task.options).to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        decay = max(0.0, 1 - 12 / schedule.steps)
-        self.average = AveragedModel(
-            self.network,
-            avg_fn=lambda mean, new, count: mean + (new - mean) * max(1 - decay, 4 / (int(count) + 4)),
-            use_buffers=True,
+        self.average = deepcopy(self.network)
+        self._averaged, self._current = (
+            [tensor for tensor in each.state_dict().values() if tensor.is_floating_point()]
+            for each in (self.average, self.network)
         )
         groups = defaultdict(list)
         for name, parameter in self.network.named_parameters():
@@ -133,31 +140,32 @@ class _Run:
         if state["schedule"] != asdict(self.schedule):
             options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in state["schedule"].items())
             raise ScreeningError(f"{path} was started with other options: resume it with {options}")
-        for name, part in self._parts().items():
-            part.load_state_dict(state[name])
+        try:
+            for name, part in self._parts().items():
+                part.load_state_dict(state[name])
+        except (RuntimeError, ValueError) as error:
+            raise ScreeningError(f"{path} was started with another network, recipe or release") from error
         self.step, self.history, self.best = state["step"], state["history"], state["best"]
 
-    def learn(self, task: Task, batch: Batch) -> float:
-        """One step."""
+    def learn(self, task: Task, batch: Batch) -> Tensor:
+        """One step, and its loss."""
         rate, device = self.schedule.learning_rate * task.pace((self.step + 0.5) / self.schedule.steps), best_device()
         for group in self.optimiser.param_groups:
             group["lr"] = rate * group["boost"]
-        batch = {name: tensor.to(device) for name, tensor in batch.items()}
+        batch = {name: tensor.to(device, non_blocking=True) for name, tensor in batch.items()}
         with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
-            outputs = self.network(batch["image"][..., None].permute(0, 3, 1, 2))
+            outputs = task.forward(self.network, batch["image"][..., None].permute(0, 3, 1, 2), batch)
         loss = task.loss(tuple(output.float() for output in outputs), batch)
-        if not loss.isfinite():
-            raise ScreeningError(f"the loss diverged at step {self.step}: try a lower --learning-rate")
         self.optimiser.zero_grad()
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(self.network.parameters(), 5.0)
         self.optimiser.step()
-        self.average.update_parameters(self.network)
+        torch._foreach_lerp_(self._averaged, self._current, min(max(12 / self.schedule.steps, 4 / (self.step + 4)), 1))
         self.step += 1
-        return loss.item()
+        return loss.detach()
 
     def validate(self, task: Task, loss: float) -> Figures:
-        tensors = {name: tensor.cpu().clone() for name, tensor in self.average.module.state_dict().items()}
+        tensors = {name: tensor.cpu().clone() for name, tensor in self.average.state_dict().items()}
         figures, _ = task.validate(EagerRunner(task.build, Weights(tensors, dict(task.options))))
         if all(figures["score"] >= earlier["score"] for earlier in self.history):
             self.best = tensors
@@ -182,19 +190,7 @@ def train(task: Task, schedule: Schedule, output: Path, *, start: Path | None = 
     else:
         task.initialise(run.network)
     task.prepare(run.network)
-    steps = range(run.step, schedule.steps)
-    batches = DataLoader(_Batches(task, schedule), batch_size=None, sampler=steps, num_workers=loaders)
-    losses = []
-    with progress_bar() as bar:
-        line = bar.add_task("Training", total=schedule.steps, completed=run.step)
-        for batch in batches:
-            losses.append(run.learn(task, batch))
-            bar.update(line, advance=1, description=f"Training, loss {np.mean(losses[-20:]):.3f}")
-            last = run.step == schedule.steps
-            if last or run.step % max(math.ceil(schedule.steps / _VALIDATIONS), _CHECKPOINT_EVERY) == 0:
-                bar.console.print(describe(run.validate(task, float(np.mean(losses[-50:])))), soft_wrap=True)
-            if last or run.step % _CHECKPOINT_EVERY == 0:
-                run.save(checkpoint)
+    _learn_all(run, task, checkpoint, loaders)
     # Thresholds and figures must be those of the weights as they are stored, in int8.
     save_weights(output, Weights(run.best, dict(task.options)))
     stored = load_weights(output)
@@ -205,6 +201,33 @@ def train(task: Task, schedule: Schedule, output: Path, *, start: Path | None = 
     save_weights(output, replace(stored, thresholds=thresholds, training=record))
     checkpoint.unlink()
     return figures
+
+
+def _learn_all(run: _Run, task: Task, checkpoint: Path, loaders: int) -> None:
+    tune_for_films()
+    total, on_gpu = run.schedule.steps, best_device().type == "cuda"
+    batches = DataLoader(
+        _Batches(task, run.schedule), None, sampler=range(run.step, total), num_workers=loaders, pin_memory=on_gpu
+    )
+    losses, saved = deque[Tensor](maxlen=50), time.monotonic()
+    with progress_bar() as bar:
+        line = bar.add_task("Training", total=total, completed=run.step)
+        for batch in batches:
+            losses.append(run.learn(task, batch))
+            validating = (
+                run.step == total or run.step % max(math.ceil(total / _VALIDATIONS), _FEWEST_STEPS_BETWEEN) == 0
+            )
+            if not validating and run.step % _REPORT_EVERY:
+                continue
+            loss = torch.stack(list(losses)).mean().item()
+            if not math.isfinite(loss):
+                raise ScreeningError(f"the loss diverged by step {run.step}: try a lower --learning-rate")
+            bar.update(line, completed=run.step, description=f"Training, loss {loss:.3f}")
+            if validating:
+                bar.console.print(describe(run.validate(task, loss)), soft_wrap=True)
+            if validating or time.monotonic() > saved + _CHECKPOINT_SECONDS:
+                run.save(checkpoint)
+                saved = time.monotonic()
 
 
 def describe(figures: Figures) -> str:

@@ -28,7 +28,7 @@ from screening.training.augment import (
 from screening.training.dataset import Example, Warn, in_split, read_all, require
 from screening.training.loop import Batch, Figures, Task
 from screening.training.metrics import dice
-from screening.training.pretrained import load_imagenet
+from screening.training.pretrained import load_pretrained
 from screening.training.simulator.masses import attenuated, dense_disease
 
 _MM_PER_PX = 1.5
@@ -96,7 +96,7 @@ class LungTask(Task):
 
     def initialise(self, network: nn.Module) -> None:
         assert isinstance(network, LungUNet)
-        load_imagenet(network.encoder, self.imagenet)
+        load_pretrained(network.encoder, self.imagenet)
 
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
         kind = rng.choice(["masked", "upright", "turned", "reject"], p=[0.52, 0.2, 0.1, 0.18])
@@ -132,13 +132,13 @@ class LungTask(Task):
         frontal = batch["pose"] != NOT_FRONTAL_CHEST
         polarity = functional.binary_cross_entropy_with_logits(negative, batch["negative"], frontal.float())
         loss = 0.4 * (functional.cross_entropy(pose, batch["pose"], label_smoothing=0.01) + polarity)
-        if not batch["has_mask"].any():
-            return loss
-        truth, unknown = torch.split(batch["lungs"][batch["has_mask"]], [2, 1], dim=1)
-        logits = functional.interpolate(lungs[batch["has_mask"]], truth.shape[2:], mode="bilinear")
+        truth, unknown = torch.split(batch["lungs"], [2, 1], dim=1)
+        logits = functional.interpolate(lungs, truth.shape[2:], mode="bilinear")
         predicted = torch.sigmoid(logits) * (1 - unknown)
         overlap: Tensor = 2 * (predicted * truth).sum((2, 3)) / ((predicted + truth).sum((2, 3)) + 1)
-        return loss + 2 * functional.binary_cross_entropy_with_logits(logits, truth, 1 - unknown) + 1 - overlap.mean()
+        pixels = functional.binary_cross_entropy_with_logits(logits, truth, 1 - unknown, reduction="none")
+        outlines = (2 * pixels.mean((1, 2, 3)) + 1 - overlap.mean(1)) * batch["has_mask"]
+        return loss + outlines.sum() / batch["has_mask"].sum().clamp(min=1)
 
     def validate(self, runner: Runner) -> tuple[Figures, Figures]:
         runner.thresholds = _THRESHOLDS

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch.nn import functional
 from screening.analysis.anchors import LARGE_LEVEL, encode
 from screening.analysis.opacities import detail_enhanced
 from screening.analysis.runtime import Runner
-from screening.imaging.radiograph import Array, resized
+from screening.imaging.radiograph import Array, resized, to_bytes
 from screening.networks.detector import OpacityDetector
 from screening.networks.layout import PROFUSION_STRIDE, STRIDES
 from screening.standards.reading import Zone
@@ -26,7 +27,6 @@ from screening.training.lung_crops import COARSEST_BACKGROUND_MM, CROP_PX, Lungs
 from screening.training.metrics import auc
 from screening.training.opacity_thresholds import (
     Graded,
-    Signs,
     can_move_offset,
     fit_to_grades,
     fit_to_healthy,
@@ -99,14 +99,18 @@ class OpacityTask(Task):
             loss = loss + weight * detection_loss(outputs[level], batch[f"kinds{level}"], batch[f"offsets{level}"])
         return loss
 
-    def validate(self, runner: Runner) -> tuple[Figures, Figures]:
+    @cached_property
+    def _held_out_painted(self) -> list[Lungs]:
         rng = np.random.default_rng(0)
-        seen = [(film, signs_of(film.field, runner)) for film in self.held_out]
-        normal = [signs for film, signs in seen if film.example.is_clear]
-        simulated = [
-            _signs_after(paint(rng, film.field.pixels, film.depth_mm, level=3, masses=1).pixels, film, runner, rng)
+        return [
+            _after(paint(rng, film.field.pixels, film.depth_mm, level=3, masses=1).pixels, film, rng)
             for film in self.held_out_healthy[:_FILMS_TO_SIMULATE]
         ]
+
+    def validate(self, runner: Runner) -> tuple[Figures, Figures]:
+        seen = [(film, signs_of(film.field, runner)) for film in self.held_out]
+        normal = [signs for film, signs in seen if film.example.is_clear]
+        simulated = [signs_of(film.field, runner) for film in self._held_out_painted]
         figures = {
             "auc_simulated_small": auc(*([s.levels.max() for s in group] for group in (simulated, normal))),
             "auc_simulated_large": auc(*([s.large for s in group] for group in (simulated, normal))),
@@ -132,7 +136,7 @@ class OpacityTask(Task):
         rng = np.random.default_rng(1)
         for film in sorted(self.held_out_healthy, key=lambda film: film.coarseness)[: _FILMS_TO_SIMULATE // 2]:
             painted, truth = simulate_case(rng, film.field, film.depth_mm, Order(zones=tuple(Zone)))
-            yield _signs_after(painted.pixels, film, runner, rng), truth
+            yield signs_of(_after(painted.pixels, film, rng).field, runner), truth
 
 
 class PaperOpacityTask(OpacityTask):
@@ -145,9 +149,8 @@ class PaperOpacityTask(OpacityTask):
         return 1.0
 
 
-def _signs_after(painted: Array, film: Lungs, runner: Runner, rng: Generator) -> Signs:
-    field = film.field
-    return signs_of(replace(field, pixels=_filmed(field.pixels, painted, film, rng)), runner)
+def _after(painted: Array, film: Lungs, rng: Generator) -> Lungs:
+    return replace(film, packed=replace(film.packed, pixels=to_bytes(_filmed(film.field.pixels, painted, film, rng))))
 
 
 def _filmed(before: Array, after: Array, film: Lungs, rng: Generator) -> Array:

@@ -13,6 +13,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional
 
+from screening.analysis.eager import best_device
 from screening.analysis.findings import LABELS
 from screening.analysis.lungs import Chest, standardised
 from screening.analysis.runtime import Runner
@@ -24,7 +25,7 @@ from screening.training.augment import blurred, clutter, log_uniform, pick, rand
 from screening.training.dataset import Example, Warn, in_split, read_chests, require
 from screening.training.loop import Batch, Figures, Task
 from screening.training.losses import focal_loss
-from screening.training.pretrained import load_imagenet
+from screening.training.pretrained import load_pretrained
 from screening.training.simulator.lesions import random_lesion
 from screening.training.simulator.masses import attenuated
 from screening.training.triage_thresholds import fit_thresholds, triage_figures
@@ -70,6 +71,7 @@ class TriageTask(Task):
     build = AMFNet
     whole_film: bool
     peak = 0.0
+    frozen: tuple[str, ...] = _FROZEN
     sizes: tuple[tuple[float, int], ...]
     """Until each share of the training, the input size. Early steps learn as much from small, cheap images."""
 
@@ -97,8 +99,8 @@ class TriageTask(Task):
 
     def initialise(self, network: nn.Module) -> None:
         assert isinstance(network, AMFNet)
-        if network.resnet:
-            load_imagenet(network.resnet, self.imagenet)
+        if trunk := network.resnet or network.vit:
+            load_pretrained(trunk, self.imagenet)
 
     def boost(self, name: str, parameter: Tensor) -> float:
         return _TRUNK_BOOST if name.startswith("resnet.") and parameter.dim() > 1 else 1.0
@@ -106,7 +108,7 @@ class TriageTask(Task):
     def prepare(self, network: nn.Module) -> None:
         network.train()
         for name, module in network.named_modules():
-            if name in (_FROZEN_TO_FINE_TUNE if self.fine_tuning else _FROZEN):
+            if name in (_FROZEN_TO_FINE_TUNE if self.fine_tuning else self.frozen):
                 module.requires_grad_(False).eval()
 
     def validate(self, runner: Runner) -> tuple[Figures, Figures]:
@@ -124,7 +126,8 @@ class PaperRecipe(TriageTask):
     @cached_property
     def alpha(self) -> Tensor:
         counts = Counter(film.example.label for film in self.films)
-        return torch.tensor([len(self.films) / len(counts) / max(counts[label], 1) for label in LABELS])
+        alpha = [len(self.films) / len(counts) / max(counts[label], 1) for label in LABELS]
+        return torch.tensor(alpha, device=best_device())
 
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
         film = pick(rng, self.films)
@@ -132,8 +135,7 @@ class PaperRecipe(TriageTask):
         return self._sample(from_bytes(grey), LABELS.index(str(film.example.label)), progress)
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
-        alpha = self.alpha.to(outputs[0].device)[batch["label"]]
-        return (alpha * focal_loss(outputs[0], batch["label"], gamma=2.0)).mean()
+        return (self.alpha[batch["label"]] * focal_loss(outputs[0], batch["label"], gamma=2.0)).mean()
 
 
 class DefaultRecipe(TriageTask):
@@ -142,9 +144,8 @@ class DefaultRecipe(TriageTask):
     Some healthy films get a painted lesion, whose place teaches the maps where to look.
     """
 
-    whole_film, sizes = False, ((0.4, 160), (0.65, 192), (1.0, AMFNET_PX))
-
-    peak = 0.5
+    whole_film, peak = False, 0.5
+    sizes: tuple[tuple[float, int], ...] = ((0.4, 160), (0.65, 192), (1.0, AMFNET_PX))
 
     @cached_property
     def weights(self) -> Array:
@@ -172,8 +173,11 @@ class DefaultRecipe(TriageTask):
         return sample | {"lesion": (lesion * 4).clip(max=1), "is_mapped": is_mapped}
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
-        logits, maps = outputs
-        evidence = maps[:, [i for i in range(len(LABELS)) if i != NORMAL]].logsumexp(1) - maps[:, NORMAL]
+        return self.film_losses(outputs[0], outputs[1], batch).mean()
+
+    def film_losses(self, logits: Tensor, maps: Tensor, batch: Batch) -> Tensor:
+        """For each film, by its label and by the place of its painted lesion."""
+        evidence = torch.cat([maps[:, :NORMAL], maps[:, NORMAL + 1 :]], 1).logsumexp(1) - maps[:, NORMAL]
         weights = batch["is_mapped"][:, None, None] * (1 + 3 * batch["lesion"])
-        located = functional.binary_cross_entropy_with_logits(evidence, batch["lesion"], weights)
-        return focal_loss(logits, batch["label"], gamma=1.0).mean() + _MAP_WEIGHT * located
+        located = functional.binary_cross_entropy_with_logits(evidence, batch["lesion"], weights, reduction="none")
+        return focal_loss(logits, batch["label"], gamma=1.0) + _MAP_WEIGHT * located.mean((1, 2))

@@ -6,9 +6,10 @@ import pytest
 import torch
 
 from screening import hardware
+from screening.analysis.anchors import SMALL_CONFIDENCE, is_likely
 from screening.analysis.bundle import SHIPPED, Bundle, Part, parameter_count
 from screening.analysis.compiled import CompiledRunner
-from screening.analysis.cuda import CudaRunner
+from screening.analysis.cuda import load_on_gpu
 from screening.analysis.eager import NETWORKS, EagerRunner
 from screening.analysis.lungs import standardised
 from screening.analysis.weights import load_weights
@@ -16,7 +17,7 @@ from screening.imaging.radiograph import resized
 from tests import films
 
 SHAPES = {Part.LUNGS: [(192, 192)], Part.TRIAGE: [(224, 224)], Part.OPACITIES: [(256, 320), (384, 192)]}
-ON_GPU = pytest.param(CudaRunner.load, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def eager(part):
@@ -32,7 +33,7 @@ def chests(shapes):
 
 
 @pytest.mark.parametrize("part", Part)
-@pytest.mark.parametrize("load", [CompiledRunner, ON_GPU])
+@pytest.mark.parametrize("load", [CompiledRunner, pytest.param(load_on_gpu, marks=needs_gpu)])
 def test_a_tuned_runtime_gives_the_reference_outputs_on_any_thread(load, part):
     tuned, images = load(Bundle(SHIPPED), part, exact=part != Part.OPACITIES), chests(SHAPES[part])
     with ThreadPoolExecutor(3) as pool:
@@ -40,7 +41,35 @@ def test_a_tuned_runtime_gives_the_reference_outputs_on_any_thread(load, part):
     tolerance = 1e-3 if "f32" in tuned.engine else 0.05
     for found, wanted in zip(outputs + tuned(images), eager(part)(images) * 2, strict=True):
         for ours, exact in zip(found, wanted, strict=True):
-            np.testing.assert_allclose(ours, exact, atol=tolerance * max(np.abs(exact).max(), 1))
+            margin = tolerance * max(np.abs(exact).max(), 1)
+            if ours.ndim < exact.ndim:
+                assert len(ours) == pytest.approx(is_likely(exact, SMALL_CONFIDENCE).sum(), rel=0.05, abs=3)
+                np.testing.assert_allclose(ours[:, 2:].T, exact[:, *ours[:, :2].T.astype(int)], atol=margin)
+            else:
+                np.testing.assert_allclose(ours, exact, atol=margin)
+
+
+@needs_gpu
+@pytest.mark.parametrize("part", [Part.TRIAGE, Part.OPACITIES])
+def test_an_overflow_in_fp16_is_computed_again_in_fp32(part):
+    huge = [image * 1e6 for image in chests(SHAPES[part])]
+    for found, wanted in zip(load_on_gpu(Bundle(SHIPPED), part, exact=False)(huge), eager(part)(huge), strict=True):
+        np.testing.assert_allclose(found[-1], wanted[-1], atol=0.05 * np.abs(wanted[-1]).max())
+
+
+@needs_gpu
+def test_a_gpu_that_is_short_of_memory_loses_no_film():
+    runner, images = load_on_gpu(Bundle(SHIPPED), Part.TRIAGE, exact=True), chests(SHAPES[Part.TRIAGE] * 6)
+    wanted = eager(Part.TRIAGE)(images[:1])[0][0]
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + 60 * 2**20
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
+    try:
+        found = runner(images)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert runner.batch_size < 16
+    np.testing.assert_allclose([logits for logits, _ in found[::3]], [wanted] * 6, atol=0.05)
 
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
