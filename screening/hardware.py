@@ -15,7 +15,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 _MOST_LANES = 8
 """Python's lock keeps one process from using more. A larger machine runs several workers."""
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -2, -3, -8
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 _GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg")
 
 
@@ -57,16 +57,10 @@ def tune_for_films() -> None:
     import cv2
 
     cv2.setNumThreads(0)
-    reuse_large_buffers()
-
-
-def reuse_large_buffers(*, across_threads: bool = False) -> None:
-    """glibc hands each large buffer back to the system, and the next film then pays for a page fault every 4 KB."""
+    # glibc hands each large buffer back to the system, and the next film then pays for a page fault every 4 KB.
     with suppress(AttributeError):
         for option, megabytes in ((_M_MMAP_THRESHOLD, 32), (_M_TRIM_THRESHOLD, 128), (_M_TOP_PAD, 64)):
             ctypes.CDLL(None).mallopt(option, megabytes * 2**20)
-        if across_threads:
-            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def in_parallel(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:

@@ -2,19 +2,19 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
-from weakref import WeakSet
 
 from pydicom import uid
 from pynetdicom import evt
-from pynetdicom.association import Association
 from pynetdicom.dimse_primitives import C_STORE
-from pynetdicom.dsutils import encode_file_meta
 from pynetdicom.events import Event
 
 from screening.errors import RefusedError
-from screening.imaging.limits import MAX_OBJECT_BYTES, TOO_LARGE
-from screening.store.intake import Arrival, Intake, Source
+from screening.pacs.fragments import Incoming, read_pdus, spooled
+from screening.store.files import unwritable
+from screening.store.intake import Intake, Source
 from screening.store.jobs import Lane
 from screening.text import clean
 
@@ -38,38 +38,29 @@ class Receiver:
 
     def __init__(self, intake: Intake, on_stored: Callable[[], None]) -> None:
         self.intake, self.on_stored = intake, on_stored
-        self.overflowed: WeakSet[Association] = WeakSet()
 
     def bindings(self) -> list[Any]:
         """For pynetdicom."""
-        return [(evt.EVT_PDU_RECV, self.fragment), (evt.EVT_C_STORE, self.store)]
+        return [(evt.EVT_CONN_OPEN, self.opened), (evt.EVT_CONN_CLOSE, _drop_partial), (evt.EVT_C_STORE, self.store)]
 
-    def fragment(self, event: Event) -> None:
-        """Lets an object past the limit run through without keeping it, so that its sender gets an answer."""
-        message = event.assoc.dimse.message
-        if message and message.data_set and message.data_set.tell() > MAX_OBJECT_BYTES:
-            self.overflowed.add(event.assoc)
-        if message and message.data_set and event.assoc in self.overflowed:
-            message.data_set.seek(0)
-            message.data_set.truncate()
+    def opened(self, event: Event) -> None:
+        """Sends this connection's data sets to the spool."""
+        dul = event.assoc.dul
+        dul._read_pdu_data = partial(read_pdus, self.intake.files, event.assoc, dul._read_pdu_data)  # type: ignore[method-assign]
 
     def store(self, event: Event) -> int:
         """Returns the status for the sender."""
         assert isinstance(event.request, C_STORE)
-        assert event.request.DataSet is not None
-        body, sender = event.request.DataSet.getvalue(), _sender(event)
+        sender, context_id = _sender(event), event.context.context_id
         try:
-            if event.assoc in self.overflowed or len(body) > MAX_OBJECT_BYTES:
-                self.overflowed.discard(event.assoc)
-                raise RefusedError(TOO_LARGE)
-            arrival = Arrival(bytes(128) + b"DICM" + encode_file_meta(event.file_meta), body)
+            draft = spooled(self.intake.files, event.assoc, context_id, event.request, event.request.DataSet).draft()
             moved = (event.request.MoveOriginatorApplicationEntityTitle or "").strip() == self.intake.settings.ae_title
             lane = Lane.BACKFILL if moved or event.assoc.is_requestor else Lane.LIVE
-            outcome = self.intake.accept(arrival, Source(sender, sender, lane, sender.rpartition("@")[0]))
+            outcome = self.intake.accept_draft(draft, Source(sender, sender, lane, sender.rpartition("@")[0]))
         except Exception as error:
-            self.refused(event, str(error) if isinstance(error, RefusedError) else type(error).__name__)
+            self.refused(event, _reason(error))
             return OUT_OF_RESOURCES
-        log.info(outcome.value, extra={"sender": sender, "bytes": len(body)})
+        log.info(outcome.value, extra={"sender": sender, "bytes": draft.size})
         self.on_stored()
         return SUCCESS
 
@@ -77,6 +68,17 @@ class Receiver:
         """Logs and audits a refusal."""
         log.error("refused", extra={"sender": _sender(event), "reason": reason})
         self.intake.note_refusal(_sender(event), reason)
+
+
+def _drop_partial(event: Event) -> None:
+    if (message := event.assoc.dimse.message) and isinstance(message.data_set, Incoming):
+        with suppress(Exception):
+            message.data_set.draft().discard()
+
+
+def _reason(error: Exception) -> str:
+    error = unwritable(error) if isinstance(error, OSError) else error
+    return str(error) if isinstance(error, RefusedError) else type(error).__name__
 
 
 def _sender(event: Event) -> str:

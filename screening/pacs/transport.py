@@ -2,7 +2,6 @@
 
 import socket
 import ssl
-from functools import partial
 from typing import Any
 
 from pynetdicom import _config
@@ -24,27 +23,40 @@ def be_lenient() -> None:
     _config.VALIDATORS["UI"] = lambda _value: (True, "")
 
 
-def tune_connection(event: Event) -> None:
+class Reader:
     """Replaces pynetdicom's reads, which take 4 KB at a time, wait for ever, and believe any declared length."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection, self._ahead = connection, b""
+
+    def peek(self, count: int) -> bytes:
+        """Up to this many of the next bytes. A read must follow, since the socket no longer shows them as waiting."""
+        self._ahead = self._ahead or self._connection.recv(count)
+        return self._ahead
+
+    def __call__(self, nr_bytes: int) -> bytearray:
+        """Reads this many, or fewer if the connection ends."""
+        if nr_bytes > _LARGEST_PDU_BYTES:
+            raise OSError("the PDU is past the limit")
+        buffer, filled = bytearray(nr_bytes), min(len(self._ahead), nr_bytes)
+        buffer[:filled], self._ahead = self._ahead[:filled], self._ahead[filled:]
+        # A sender that has Nagle's algorithm on would otherwise wait 40 ms for each delayed acknowledgement.
+        if filled < nr_bytes and hasattr(socket, "TCP_QUICKACK"):
+            self._connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+        while filled < nr_bytes:
+            if not (count := self._connection.recv_into(memoryview(buffer)[filled:])):
+                return buffer[:filled]
+            filled += count
+        return buffer
+
+
+def tune_connection(event: Event) -> None:
+    """Gives a new connection its timeout and its reader."""
     wrapper = event.assoc.dul.socket
     assert wrapper and wrapper.socket
     wrapper.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     wrapper.socket.settimeout(IDLE_SECONDS)
-    wrapper.recv = partial(_receive, wrapper.socket)  # type: ignore[method-assign]
-
-
-def _receive(connection: socket.socket, nr_bytes: int) -> bytearray:
-    if nr_bytes > _LARGEST_PDU_BYTES:
-        raise OSError("the PDU is past the limit")
-    buffer, filled = bytearray(nr_bytes), 0
-    # A sender that has Nagle's algorithm on would otherwise wait 40 ms for each delayed acknowledgement.
-    if hasattr(socket, "TCP_QUICKACK"):
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-    while filled < nr_bytes:
-        if not (count := connection.recv_into(memoryview(buffer)[filled:])):
-            return buffer[:filled]
-        filled += count
-    return buffer
+    wrapper.recv = Reader(wrapper.socket)  # type: ignore[method-assign]
 
 
 class _LateHandshake(ssl.SSLContext):

@@ -1,19 +1,15 @@
 """The image store: files named by a hash of their content, never by anything that a sender chose."""
 
-import os
 import shutil
-import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from screening.errors import RefusedError
 from screening.imaging.disk import flush_to_disk
 from screening.settings import Settings
+from screening.store.drafts import Bytes, Draft
 
-Bytes = bytes | memoryview
 _ABANDONED_SECONDS = 600
 
 
@@ -27,7 +23,6 @@ class FileStore:
         self.spool.mkdir(mode=0o700, parents=True, exist_ok=True)
         flush_to_disk(self.home)
         self._durable_folders: set[Path] = set()
-        self._hashers = ThreadPoolExecutor(thread_name_prefix="hash")
 
     def image(self, digest: str) -> Path:
         """Where an image is kept."""
@@ -46,22 +41,21 @@ class FileStore:
         full = self.free_mb() < self.minimum_free_mb
         return f"the image store has less than {self.minimum_free_mb} MB free" if full else None
 
-    def keep(self, naming: Callable[[], str], pieces: Iterable[Bytes]) -> str:
-        """On return the image is whole on the disk, under the digest that `naming` works out meanwhile."""
-        try:
-            if problem := self.lack_of_space():
-                raise RefusedError(problem)
-            digest = self._hashers.submit(naming)
-            with self._draft(pieces) as draft:
-                path = self.image(digest.result())
-                path.parent.mkdir(mode=0o700, exist_ok=True)
-                if path.parent not in self._durable_folders:
-                    flush_to_disk(path.parent.parent)
-                    self._durable_folders.add(path.parent)
-                draft.replace(path)
-            flush_to_disk(path.parent)
-        except OSError as error:
-            raise RefusedError(f"the image store cannot be written: {error.strerror}") from error
+    def begin(self, meta: Bytes, syntax: str) -> Draft:
+        """A new file, with its meta information and no body yet."""
+        if problem := self.lack_of_space():
+            raise RefusedError(problem)
+        return Draft(self.spool, meta, syntax)
+
+    def keep(self, draft: Draft) -> str:
+        """On return the image is whole on the disk, under this digest."""
+        path = self.image(draft.finish())
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        if path.parent not in self._durable_folders:
+            flush_to_disk(path.parent.parent)
+            self._durable_folders.add(path.parent)
+        draft.path.replace(path)
+        flush_to_disk(path.parent)
         return path.name
 
     def keep_overlay(self, digest: str, models: str, jpeg: bytes) -> None:
@@ -83,14 +77,7 @@ class FileStore:
                 if path.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
                     path.unlink()
 
-    @contextmanager
-    def _draft(self, pieces: Iterable[Bytes]) -> Iterator[Path]:
-        descriptor, draft = tempfile.mkstemp(dir=self.spool)
-        try:
-            with open(descriptor, "wb") as file:
-                file.writelines(pieces)
-                file.flush()
-                os.fsync(descriptor)
-            yield Path(draft)
-        finally:
-            Path(draft).unlink(missing_ok=True)
+
+def unwritable(error: OSError) -> RefusedError:
+    """Why an object is refused."""
+    return RefusedError(f"the image store cannot be written: {error.strerror}")

@@ -16,13 +16,13 @@ from sqlalchemy import Connection, bindparam, exists, insert, select, update
 from screening.analysis.findings import Status
 from screening.dates import dicom_date, today
 from screening.errors import DatabaseUnavailableError, RefusedError, ScreeningError, UnreadableError, UnsuitableError
-from screening.hardware import reuse_large_buffers
 from screening.imaging import header
 from screening.imaging.disk import is_picture, read_file
 from screening.settings import Settings
 from screening.store import audit, identity, jobs, studies, tables
 from screening.store.database import Database
-from screening.store.files import Bytes, FileStore
+from screening.store.drafts import Bytes, Draft
+from screening.store.files import FileStore, unwritable
 from screening.text import clean
 
 _FILM_NAME = re.compile(r"|\.(dcm|dic|dicom|ima|png|jpe?g|\d+)", re.IGNORECASE)
@@ -42,7 +42,7 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Arrival:
-    """A file in two pieces, so that a received data set need not be copied to join its file meta information."""
+    """A file in two pieces: its meta information, and the rest."""
 
     meta: Bytes
     body: Bytes
@@ -56,12 +56,6 @@ class Arrival:
         # Damaged meta information can swallow the whole file, and all such files would then count as one.
         end = end if end < min(len(content), _HEADER_BYTES) else 0
         return cls(content[:end], memoryview(content)[end:])
-
-    def digest(self, dataset: Dataset) -> str:
-        """Meta information differs with the route that a film took, so it does not count, but for the syntax."""
-        digest = hashlib.sha256(header.text(dataset.file_meta, "TransferSyntaxUID").encode())
-        digest.update(self.body)
-        return digest.hexdigest()
 
     def header(self) -> Dataset:
         """Empty if there is none. The whole object is looked at only if its pixels do not begin early."""
@@ -90,7 +84,6 @@ class Intake:
     """Safe to call from several threads and processes."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
-        reuse_large_buffers(across_threads=True)
         self.settings, self.database, self.files, self.refusals = settings, database, FileStore(settings), 0
         for name in settings.character_sets.values():
             if not set(name.split("\\")) <= python_encoding.keys():
@@ -100,11 +93,24 @@ class Intake:
         """Raises `RefusedError` if the object cannot be kept. One that cannot be read is kept, and fails later."""
         dataset = self.read_header(arrival, source.ae_title)
         try:
-            digest = self.files.keep(lambda: arrival.digest(dataset), (arrival.meta, arrival.body))
+            draft = self.files.begin(arrival.meta, header.text(dataset.file_meta, "TransferSyntaxUID"))
+            draft.write(arrival.body)
+            return self.accept_draft(draft, source, dataset)
+        except OSError as error:
+            raise unwritable(error) from error
+
+    def accept_draft(self, draft: Draft, source: Source, dataset: Dataset | None = None) -> Outcome:
+        """The same for an object that is in the spool already, but that a fault of the disk raises `OSError`."""
+        try:
+            if dataset is None:
+                dataset = self.read_header(Arrival(draft.meta, draft.body()), source.ae_title)
+            digest = self.files.keep(draft)
             with self.database.writing() as connection:
-                return _register(connection, dataset, digest, len(arrival.meta) + len(arrival.body), source)
+                return _register(connection, dataset, digest, draft.size, source)
         except DatabaseUnavailableError as error:
             raise RefusedError(str(error)) from error
+        finally:
+            draft.discard()
 
     def recover(self, digest: str) -> bool:
         """Gives a stored file its rows, unless the process that stored it has done so by now."""

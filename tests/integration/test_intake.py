@@ -106,18 +106,23 @@ def test_only_what_is_surely_no_radiograph_stays_off_the_worklist(intake, databa
     assert (counts.received, counts.other_objects, sum(counts.studies.values())) == (1, not listed, listed)
 
 
+def keep_without_a_row(intake, arrival):
+    draft = intake.files.begin(arrival.meta, arrival.header().file_meta.TransferSyntaxUID)
+    draft.write(arrival.body)
+    intake.files.keep(draft)
+
+
 def test_a_stored_file_with_no_row_is_recovered_once(intake, database):
     receive(intake)
-    intake.files.keep(lambda: "ab" * 32, [films.encode(films.wrap(films.speckle(), PatientID="LOST"))])
+    keep_without_a_row(intake, Arrival.of_file(films.encode(films.wrap(films.speckle(), PatientID="LOST"))))
     assert (upkeep.recover(intake, 0), upkeep.recover(intake, 0)) == (1, 0)
     assert [study.patient_id for study in rows(database, tables.studies)] == ["W0001", "LOST"]
     assert read_counts(database, Settings()).pending == 2
 
 
 def test_recovery_leaves_alone_a_film_that_is_still_arriving(intake, database, monkeypatch):
-    content = films.encode(films.wrap(films.speckle()))
-    arrival = Arrival.of_file(content)
-    intake.files.keep(lambda: arrival.digest(arrival.header()), [content])
+    arrival = Arrival.of_file(films.encode(films.wrap(films.speckle())))
+    keep_without_a_row(intake, arrival)
     live = Source("PACS", "PACS", Lane.LIVE)
     monkeypatch.setattr(upkeep, "time", SimpleNamespace(sleep=lambda _: intake.accept(arrival, live)))
     assert upkeep.recover(intake) == 0

@@ -1,21 +1,27 @@
+import hashlib
+import resource
 import socket
 import ssl
 import struct
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import pairwise
 
+import numpy as np
 import pytest
-from pydicom import uid
+from pydicom import Dataset, uid
 from pynetdicom import AE
+from pynetdicom.dsutils import encode
 
 from screening.errors import ScreeningError
 from screening.pacs.listener import listening
 from screening.settings import Settings
 from screening.store import audit
 from screening.store.counts import read_counts
-from screening.store.intake import Intake
+from screening.store.intake import Arrival, Intake
 from tests import films
 from tests.servers import free_port, tool, wait_until
 
@@ -106,6 +112,69 @@ def test_an_object_past_the_limit_is_refused_and_the_next_is_taken(listen, conne
     assert send(connect(), huge, films.wrap(films.speckle())) == [0xA700, 0]
     assert "256 MB" in refusals(database)[0]
     assert read_counts(database, Settings()).received == 1
+
+
+def store_values(film):
+    """A C-STORE's command as one presentation data value, and its data set."""
+    command = Dataset()
+    command.AffectedSOPClassUID, command.AffectedSOPInstanceUID = CR, film.SOPInstanceUID
+    command.CommandField, command.MessageID, command.Priority, command.CommandDataSetType = 1, 1, 0, 1
+    return value(3, encode(command, True, True)), encode(film, False, True)
+
+
+def value(control, content):
+    return struct.pack(">LBB", len(content) + 2, 1, control) + content
+
+
+def pdu(*values):
+    return struct.pack(">BxL", 4, sum(map(len, values))) + b"".join(values)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_data_set_is_stored_whole_however_it_is_cut_up(listen, connect, settings, database, seed):
+    listen()
+    rng, association = np.random.default_rng(seed), connect()
+    command, body = store_values(films.wrap(rng.integers(0, 4096, (1100, 1100), np.uint16)))
+    # Some fragments are empty, and some PDUs hold several, or the command too.
+    cuts = [0, *sorted([*rng.integers(0, len(body), 30), 5, 5, 6]), len(body)]
+    values = [command, *(value(2 * (end == len(body)), body[start:end]) for start, end in pairwise(cuts))]
+    starts = [0, *(n for n in range(1, len(values)) if rng.random() < 0.7), len(values)]
+    pdus = [pdu(*values[start:end]) for start, end in pairwise(starts)]
+    for each in pdus:
+        early = rng.integers(0, 14)
+        association.dul.socket.socket.sendall(each[:early])
+        time.sleep(0.002)
+        association.dul.socket.socket.sendall(each[early:])
+    wait_until(lambda: read_counts(database, settings).received, "the film")
+    association.release()
+    [stored] = settings.home.glob("images/??/*")
+    assert Arrival.of_file(stored.read_bytes()).body == body
+    assert stored.name == hashlib.sha256(uid.ExplicitVRLittleEndian.encode() + body).hexdigest()
+
+
+@pytest.mark.parametrize("ending", [b"", pdu(value(0, bytes(99)))[:50], struct.pack(">BxLL", 7, 4, 0)])
+def test_a_film_that_breaks_off_leaves_nothing_behind(listen, connect, settings, database, ending):
+    listen()
+    association, (command, body) = connect(), store_values(films.wrap(films.speckle()))
+    connection, spool = association.dul.socket.socket, settings.home / "images" / "spool"
+    connection.sendall(pdu(command) + pdu(value(0, body[:4000])))
+    wait_until(lambda: any(spool.iterdir()), "the partial file")
+    connection.sendall(ending)
+    connection.shutdown(socket.SHUT_WR)
+    wait_until(lambda: not any(spool.iterdir()), "an empty spool")
+    assert read_counts(database, settings).received == 0
+
+
+def test_a_disk_that_fails_within_a_film_refuses_it_and_takes_the_next(listen, connect, settings, database):
+    listen()
+    large, limits = films.wrap(films.speckle(), PixelData=bytes(2**23)), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, limits[1]))
+    try:
+        assert send(connect(), large, films.wrap(films.speckle())) == [0xA700, 0]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "cannot be written: File too large" in refusals(database)[0]
+    assert not any((settings.home / "images" / "spool").iterdir())
 
 
 def test_a_declared_length_of_4_gib_is_not_believed(listen, settings):
