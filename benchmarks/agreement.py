@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from torch import Tensor, nn
 
 from benchmarks.common import show
 from screening.analysis.bundle import SHIPPED, Bundle, Part
@@ -29,25 +28,10 @@ def eager(bundle: Bundle, part: Part) -> EagerRunner:
     return EagerRunner(NETWORKS[part], load_weights(bundle.file(part)))
 
 
-def simulated_bfloat16(bundle: Bundle, part: Part) -> EagerRunner:
-    """For a processor without it: the weights, and every layer's input and output, are rounded to bfloat16."""
-
-    def rounded(tensor: Tensor) -> Tensor:
-        return tensor.bfloat16().float()
-
-    runner = eager(bundle, part)
-    for layer in runner.network.modules() if part != Part.LUNGS else ():
-        if isinstance(layer, nn.Conv2d):
-            layer.weight.data = rounded(layer.weight.data)
-            layer.register_forward_pre_hook(lambda _, inputs: rounded(inputs[0]))
-            layer.register_forward_hook(lambda _, __, output: rounded(output))
-    return runner
-
-
 def main() -> None:
     examples = in_split(read_dataset(Path(sys.argv[1])), "test")
     sick, exact = np.array([example.label != "normal" for example in examples]), list[Findings]()
-    for runtime, load in (("eager fp32", eager), ("simulated bf16", simulated_bfloat16), ("this machine", load_runner)):
+    for runtime, load in (("eager fp32", eager), ("this machine", load_runner)):
         screener = Screener(Bundle(SHIPPED), load)
         found = list(screener.stream(examples, Example.try_read, lambda _, __, screening: screening.findings))
         exact, scores = exact or found, np.array([each.triage.abnormal if each.triage else 1 for each in found])

@@ -39,14 +39,19 @@ def encode(boxes: Array, kinds: Array, level: int, side_px: int) -> tuple[Array,
     return labels, offsets
 
 
+def _evidence(output: Any) -> Any:
+    """The log-odds of each aspect ratio and kind against the background."""
+    grid = output.reshape(len(ASPECT_RATIOS), KINDS + 4, *output.shape[1:])
+    return grid[:, 1:KINDS] - grid[:, :1]
+
+
 def is_likely(output: Any, confidence: float) -> Any:
     """Which cells would reach the confidence if all their anchors were as sure as the best. Few do.
 
     `output` is a head's, in NumPy or PyTorch.
     """
-    grid = output.reshape(len(ASPECT_RATIOS), KINDS + 4, *output.shape[1:])
     least = math.log(confidence / (1 - confidence) / len(ASPECT_RATIOS) / (KINDS - 1)) if confidence < 1 else math.inf
-    return (grid[:, 1:KINDS] - grid[:, :1] >= least).any(0).any(0)
+    return (_evidence(output) >= least).any(0).any(0)
 
 
 def decode(output: Array, level: int, confidence: float) -> Array:
@@ -59,7 +64,7 @@ def decode(output: Array, level: int, confidence: float) -> Array:
         rows, columns = np.nonzero(is_likely(output, confidence))
         output = np.column_stack([rows, columns, output[:, rows, columns].T])
     grid = output[:, 2:].reshape(len(output), len(ASPECT_RATIOS), KINDS + 4)
-    odds = np.exp((grid[..., 1:KINDS] - grid[..., :1]).clip(max=30))
+    odds = np.exp(_evidence(output[:, 2:].T).clip(max=30)).transpose(2, 0, 1)
     chance = 1 - 1 / (1 + odds.sum((1, 2)))
     [kept] = np.nonzero(chance >= confidence)
     chance, ratio, kind = chance[kept], odds[kept].sum(2).argmax(1), odds[kept].sum(1).argmax(1) + 1

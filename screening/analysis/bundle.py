@@ -89,6 +89,10 @@ class Bundle:
         (self.folder / _CHECKSUMS).write_text(self._checksums())
         return self.folder / _CHECKSUMS
 
+    @cached_property
+    def checksums(self) -> dict[Part, str]:
+        """Each file's SHA-256."""
+        return {part: hashlib.sha256(self.file(part).read_bytes()).hexdigest() for part in Part}
+
     def _checksums(self) -> str:
-        digests = {part.file_name: hashlib.sha256(self.file(part).read_bytes()).hexdigest() for part in Part}
-        return "".join(f"{digest}  {name}\n" for name, digest in digests.items())
+        return "".join(f"{digest}  {part.file_name}\n" for part, digest in self.checksums.items())

@@ -1,4 +1,4 @@
-"""The networks compiled for this CPU by OpenVINO: in fp32, or in bfloat16 if the network and the processor allow."""
+"""The networks compiled for this CPU by OpenVINO: in int8 if the weights and the processor allow, or else in fp32."""
 
 import hashlib
 import logging
@@ -7,14 +7,13 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
+from functools import cache, partial
 from pathlib import Path
 from queue import SimpleQueue
+from threading import Event, Lock
 from typing import Any
-
-import numpy as np
 
 from screening import networks
 from screening.analysis.bundle import Bundle, Part, read_about
@@ -30,7 +29,8 @@ import openvino  # noqa: E402
 
 log = logging.getLogger(__name__)
 _SIDES = {Part.LUNGS: UNET_PX, Part.TRIAGE: AMFNET_PX}
-_KEPT = 9
+_KEPT = 12
+_FIRST_CALL, _HAS_RUN = Lock(), Event()
 
 
 @cache
@@ -41,32 +41,67 @@ def _core() -> Any:
 class CompiledRunner(Runner):
     """Each lane has its own share of the cores, and all lanes share the weights."""
 
-    def __init__(self, bundle: Bundle, part: Part, *, exact: bool) -> None:
+    def __init__(self, bundle: Bundle, part: Part) -> None:
         about = read_about(bundle.file(part))
         self.thresholds, self.options = about["thresholds"], about["options"]
-        precision = (
-            "bf16" if not exact and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES") else "f32"
-        )
-        tuning = {"NUM_STREAMS": lanes(), "INFERENCE_NUM_THREADS": usable_cores(), "ENABLE_CPU_PINNING": False}
-        tuning |= {"ENABLE_HYPER_THREADING": True}
-        model = _core().compile_model(
-            _graph(bundle.file(part), part), "CPU", {**tuning, "INFERENCE_PRECISION_HINT": precision}
-        )
-        self.engine, self._idle = f"OpenVINO, {precision}, {usable_cores()} cores", SimpleQueue[Any]()
-        for _ in range(lanes()):
-            self._idle.put(model.create_infer_request())
-        # If two threads make a process's first call at once, they can deadlock inside OpenVINO's Python binding.
-        self([np.zeros((_SIDES.get(part, 64),) * 2, np.float32)])
+        int8 = about.get("int8", {}) if "INT8" in _about_cpu("OPTIMIZATION_CAPABILITIES") else {}
+        self.error = int8.get("error", 0.0)
+        self.engine = f"OpenVINO, {'int8' if int8 else 'fp32'}, {usable_cores()} cores"
+        self._fp32 = _Network(bundle, part, {})
+        self._fastest = _Network(bundle, part, int8["ranges"]) if int8 else self._fp32
+        # Few films need triage in fp32, but none should wait for it to be compiled.
+        if part == Part.TRIAGE and not self._fp32.kept.exists():
+            self._fp32([])
+        self._fastest([])
 
     def __call__(self, images: Sequence[Array]) -> list[Outputs]:
+        return self._fastest(images)
+
+    def exactly(self, images: Sequence[Array]) -> list[Outputs]:
+        return self._fp32(images)
+
+
+class _Network:
+    """It is loaded at its first call. Compiling needs PyTorch and takes seconds, so its outcome is kept on disk."""
+
+    def __init__(self, bundle: Bundle, part: Part, int8_ranges: Mapping[str, float]) -> None:
+        self._compile = partial(_compiled, bundle.file(part), part, int8_ranges)
+        digest = hashlib.sha256(f"{_platform()} {bundle.checksums[part]} {bool(int8_ranges)}".encode())
+        self.kept, self._loading, self._idle = cache_folder() / digest.hexdigest(), Lock(), SimpleQueue[Any]()
+        self._is_loaded = False
+
+    def __call__(self, images: Sequence[Array]) -> list[Outputs]:
+        with self._loading:
+            if not self._is_loaded:
+                model, self._is_loaded = self._load(), True
+                for _ in range(lanes()):
+                    self._idle.put(model.create_infer_request())
         request = self._idle.get()
         try:
-            return [
-                tuple(output[0] for output in request.infer(image[None, None], share_inputs=True).values())
-                for image in images
-            ]
+            return [_infer(request, image) for image in images]
         finally:
             self._idle.put(request)
+
+    def _load(self) -> Any:
+        with suppress(OSError, RuntimeError):
+            model = _core().import_model(self.kept.read_bytes(), "CPU", _tuning())
+            with suppress(OSError):
+                os.utime(self.kept)
+            return model
+        model = self._compile()
+        try:
+            _keep(model.export_model().getbuffer(), self.kept)
+        except OSError:
+            log.warning("compiled networks cannot be kept, so starts are slow: set XDG_CACHE_HOME to a writable folder")
+        return model
+
+
+def _infer(request: Any, image: Array) -> Outputs:
+    # If two threads make a process's first call at once, they can deadlock inside OpenVINO's Python binding.
+    with nullcontext() if _HAS_RUN.is_set() else _FIRST_CALL:
+        outputs = request.infer(image[None, None], share_inputs=True)
+    _HAS_RUN.set()
+    return tuple(output[0] for output in outputs.values())
 
 
 def cache_folder() -> Path:
@@ -74,48 +109,41 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "screening").expanduser()
 
 
-def _graph(weights: Path, part: Part) -> Any:
-    """Tracing needs PyTorch and takes seconds, so its outcome is kept for the same weights, code and OpenVINO."""
-    digest = hashlib.sha256(openvino.__version__.encode())
-    for path in (weights, Path(__file__), *sorted(Path(networks.__file__).parent.glob("*.py"))):
-        digest.update(path.read_bytes())
-    with suppress(OSError, RuntimeError):
-        kept = cache_folder() / digest.hexdigest()
-        graph = _core().read_model(kept / "network.xml")
-        with suppress(OSError):
-            os.utime(kept)
-        return graph
-    graph = _traced(weights, part)
-    try:
-        _keep(graph, cache_folder() / digest.hexdigest())
-    except (OSError, RuntimeError):
-        log.warning("compiled networks cannot be kept, so every start is slow: set XDG_CACHE_HOME to a writable folder")
-    return graph
+def _about_cpu(name: str) -> Any:
+    return _core().get_property("CPU", name)
 
 
-def _traced(weights: Path, part: Part) -> Any:
-    import torch
+def _tuning() -> dict[str, Any]:
+    cores = {"NUM_STREAMS": lanes(), "INFERENCE_NUM_THREADS": usable_cores(), "ENABLE_CPU_PINNING": False}
+    return {**cores, "ENABLE_HYPER_THREADING": True, "INFERENCE_PRECISION_HINT": "f32"}
 
+
+@cache
+def _platform() -> str:
+    """All that a compiled network depends on, beside its weights."""
+    code = [*Path(__file__).parent.glob("*.py"), *Path(networks.__file__).parent.glob("*.py")]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(code))).hexdigest()
+    return f"{digest} {openvino.__version__} {_about_cpu('FULL_DEVICE_NAME')} {_about_cpu('OPTIMIZATION_CAPABILITIES')}"
+
+
+def _compiled(weights: Path, part: Part, int8_ranges: Mapping[str, float]) -> Any:
     from screening.analysis.eager import NETWORKS, trained
+    from screening.analysis.tracing import traced
     from screening.analysis.weights import load_weights
 
-    network, side = trained(NETWORKS[part], load_weights(weights)), _SIDES.get(part)
+    side = _SIDES.get(part)
+    script = traced(trained(NETWORKS[part], load_weights(weights)), int8_ranges, side or 128)
     with warnings.catch_warnings(action="ignore"):
-        script = torch.jit.trace(network, torch.zeros(1, 1, side or 128, side or 128), check_trace=False)  # type: ignore[no-untyped-call]
-        return openvino.convert_model(script, input=[([1, 1, side or -1, side or -1], openvino.Type.f32)])
+        graph = openvino.convert_model(script, input=[([1, 1, side or -1, side or -1], openvino.Type.f32)])
+    return _core().compile_model(graph, "CPU", _tuning())
 
 
-def _keep(graph: Any, folder: Path) -> None:
-    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    shutil.rmtree(folder, ignore_errors=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        draft = Path(scratch, "draft")
-        openvino.save_model(graph, draft / "network.xml", compress_to_fp16=False)
-        for file in draft.iterdir():
-            flush_to_disk(file)
-        # Another process may have been quicker.
-        with suppress(OSError):
-            draft.rename(folder)
+def _keep(network: memoryview, path: Path) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        (draft := Path(scratch, "draft")).write_bytes(network)
+        flush_to_disk(draft)
+        draft.replace(path)
     with suppress(FileNotFoundError):
-        for old in sorted(folder.parent.iterdir(), key=lambda each: each.stat().st_mtime)[:-_KEPT]:
-            shutil.rmtree(old, ignore_errors=True)
+        for old in sorted(path.parent.iterdir(), key=lambda each: each.stat().st_mtime)[:-_KEPT]:
+            shutil.rmtree(old, ignore_errors=True) if old.is_dir() else old.unlink()

@@ -53,8 +53,7 @@ class EagerRunner(Runner):
     engine = "PyTorch, fp32"
 
     def __init__(self, build: Callable[..., nn.Module], weights: Weights) -> None:
-        network = trained(build, weights)
-        _fold_batch_norms(network)
+        network = folded(trained(build, weights))
         self.network = network.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.thresholds, self.options = weights.thresholds, weights.options
         self.batch_size = _GPU_BATCH if best_device().type == "cuda" else 1
@@ -86,11 +85,12 @@ class EagerRunner(Runner):
         return list(zip(*(output.cpu().numpy() for output in self.network(batch)), strict=True))
 
 
-def _fold_batch_norms(module: nn.Module) -> None:
-    """In all our networks, a batch norm that is declared straight after a convolution is applied straight after it."""
+def folded(module: nn.Module) -> nn.Module:
+    """Merges each batch norm into the convolution that is declared, and in all our networks applied, before it."""
     for (conv_name, conv), (norm_name, norm) in pairwise(list(module.named_children())):
         if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
             setattr(module, conv_name, fuse_conv_bn_eval(conv, norm))
             setattr(module, norm_name, nn.Identity())
     for child in module.children():
-        _fold_batch_norms(child)
+        folded(child)
+    return module

@@ -20,10 +20,16 @@ class Runner(ABC):
     """In words, for the log."""
     batch_size = 1
     """A CPU gains little from batches, and without them a film's result cannot depend on its company."""
+    error = 0.0
+    """How far its outputs may be from those that `exactly` gives."""
 
     @abstractmethod
     def __call__(self, images: Sequence[Array]) -> list[Outputs]:
         """The network's outputs for each grey image."""
+
+    def exactly(self, images: Sequence[Array]) -> list[Outputs]:
+        """The same, with no shortcut."""
+        return self(images)
 
 
 def load_runner(bundle: Bundle, part: Part) -> Runner:
@@ -36,5 +42,4 @@ def load_runner(bundle: Bundle, part: Part) -> Runner:
             return load_on_gpu(bundle, part, exact=part == Part.LUNGS)
     from screening.analysis.compiled import CompiledRunner
 
-    # bfloat16 is coarser than fp16, and changes one triage label in fifty.
-    return CompiledRunner(bundle, part, exact=part != Part.OPACITIES)
+    return CompiledRunner(bundle, part)

@@ -64,8 +64,13 @@ class Screener:
         return chain.from_iterable(in_parallel(work, iter(lambda: list(islice(remaining, self.amfnet.batch_size)), [])))
 
     def run_triage(self, chests: Sequence[Chest]) -> list[Outputs]:
-        """AMFNet's logits and maps for each chest."""
-        return self.amfnet([triage.network_input(chest, self._frame(chest)) for chest in chests])
+        """AMFNet's logits and maps for each chest. No decision is left to a shortcut's error."""
+        amfnet, images = self.amfnet, [triage.network_input(chest, self._frame(chest)) for chest in chests]
+        outputs = amfnet(images)
+        for index, (logits, _) in enumerate(outputs):
+            if amfnet.error and triage.is_close_call(logits, amfnet.thresholds, amfnet.error):
+                [outputs[index]] = amfnet.exactly([images[index]])
+        return outputs
 
     def _frame(self, chest: Chest) -> Box:
         return triage.frame(chest, whole_film=self.amfnet.options["whole_film"])

@@ -12,6 +12,8 @@ from screening.networks.layout import AMFNET_PX, NORMAL, OTHER
 
 MARGIN = 0.07
 """Around the lungs. Framing by them takes away the shoulders, labels and borders that give a hospital away."""
+_DECISIVE = (*np.eye(OTHER + 1)[:OTHER], np.isin(range(OTHER + 1), (NORMAL, OTHER)))
+"""Each class against the rest, and the classes that are never urgent against those that can be."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,12 @@ def interpret(logits: Array, thresholds: Mapping[str, float]) -> Triage:
         urgent=acute >= thresholds["urgent"],
         probabilities={name: round(float(p), 4) for name, p in zip(CLASSES, probabilities, strict=True)},
     )
+
+
+def is_close_call(logits: Array, thresholds: Mapping[str, float], error: float) -> bool:
+    """Whether the label, the flag or the urgency could change if some logits were off by this much."""
+    outcomes = (interpret(logits + sign * error * moved, thresholds) for moved in _DECISIVE for sign in (1, -1))
+    return len({(each.label, each.flagged, each.urgent) for each in outcomes}) > 1
 
 
 def heat_map(maps: Array, box: Box) -> HeatMap:

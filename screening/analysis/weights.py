@@ -24,6 +24,8 @@ class Weights:
     options: dict[str, Any]
     thresholds: dict[str, float] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
+    int8: dict[str, Any] = field(default_factory=dict)
+    """For a network that can run in int8: its layers' `ranges`, and its `error` there."""
 
 
 def save_weights(path: Path, weights: Weights) -> None:
@@ -43,6 +45,7 @@ def save_weights(path: Path, weights: Weights) -> None:
         "options": weights.options,
         "thresholds": weights.thresholds,
         "training": weights.training,
+        "int8": weights.int8,
     }
     save_file(stored, path, {"screening": json.dumps(about)})
 
@@ -55,4 +58,4 @@ def load_weights(path: Path) -> Weights:
         for name, tensor in stored.items()
         if not name.endswith(_SCALE)
     }
-    return Weights(tensors, about["options"], about["thresholds"], about["training"])
+    return Weights(tensors, about["options"], about["thresholds"], about["training"], about.get("int8", {}))

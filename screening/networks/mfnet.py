@@ -1,6 +1,7 @@
 """MFNet, the first branch of AMFNet (Zhou et al. 2025). Equation and figure numbers are the paper's."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +16,10 @@ DEPTHS = (2, 6, 12)
 class MFReLU(nn.Module):
     """Eq. 10: x from 0.5 up, 0.5 sin(pi x) between -1 and 0.5, and 0 below."""
 
+    sine: Callable[[Tensor], Tensor] = staticmethod(torch.sin)
+
     def forward(self, x: Tensor) -> Tensor:
-        return 0.5 * torch.sin(math.pi * x.clamp(-1.0, 0.5)) + functional.relu(x - 0.5)
+        return 0.5 * self.sine(math.pi * x.clamp(-1.0, 0.5)) + functional.relu(x - 0.5)
 
 
 class SelfCalibratedConv(nn.Module):

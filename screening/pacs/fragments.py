@@ -83,9 +83,7 @@ def read_pdus(files: FileStore, association: Association, slowly: Callable[[], N
         except OSError:
             dul.event_queue.put(_CONNECTION_LOST)
             return
-    elif (
-        message and message.data_set and message.data_set.tell() > MAX_OBJECT_BYTES
-    ):
+    elif message and message.data_set and message.data_set.tell() > MAX_OBJECT_BYTES:
         dul.event_queue.put(_CONNECTION_LOST)
         return
     slowly()

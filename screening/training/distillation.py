@@ -83,4 +83,4 @@ def _roughly(layer: nn.Conv2d, x: Tensor) -> Tensor:
     x.data.div_(step).round_().mul_(step)
     reach = layer.weight.data.abs().amax((1, 2, 3), keepdim=True) / 127
     weight = torch.addcmul(layer.weight, torch.empty_like(layer.weight).uniform_(-1, 1), reach)
-    return layer._conv_forward(x, weight, layer.bias)
+    return functional.conv2d(x, weight, layer.bias, layer.stride, layer.padding)

@@ -18,11 +18,12 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from screening.analysis.eager import EagerRunner, best_device, has_bfloat16
-from screening.analysis.runtime import Runner
+from screening.analysis.runtime import Outputs, Runner
 from screening.analysis.weights import Weights, load_weights, save_weights
 from screening.errors import ScreeningError
 from screening.hardware import tune_for_films, usable_cores
 from screening.progress import progress_bar
+from screening.training import int8_fit
 
 Batch = dict[str, Tensor]
 Figures = dict[str, float]
@@ -50,6 +51,8 @@ class Task(ABC):
     options: Mapping[str, Any] = MappingProxyType({})
     """For `build`. They are stored with the weights."""
     fine_tuning = False
+    int8_tolerance = 0.0
+    """With more error than this, the network is run in fp32."""
 
     def initialise(self, network: nn.Module) -> None:  # noqa: B027 - optional
         """Loads pretrained weights, where the task has any."""
@@ -74,6 +77,10 @@ class Task(ABC):
         """What `loss` is given."""
         outputs: tuple[Tensor, ...] = network(images)
         return outputs
+
+    def int8_gap(self, exact: Outputs, rough: Outputs) -> float:
+        """How much int8 changed one image's outputs, for a task with an `int8_tolerance`."""
+        raise NotImplementedError
 
     def final_thresholds(self, runner: Runner, on_val: Figures) -> Figures:
         """For fitting that is too slow to repeat at every validation."""
@@ -198,9 +205,18 @@ def train(task: Task, schedule: Schedule, output: Path, *, start: Path | None = 
     figures, thresholds = task.validate(runner)
     thresholds = task.final_thresholds(runner, thresholds)
     record = {"schedule": asdict(schedule), "history": run.history, "val": figures}
-    save_weights(output, replace(stored, thresholds=thresholds, training=record))
+    save_weights(output, replace(stored, thresholds=thresholds, training=record, int8=_in_int8(task, stored, schedule)))
     checkpoint.unlink()
     return figures
+
+
+def _in_int8(task: Task, weights: Weights, schedule: Schedule) -> dict[str, Any]:
+    """Augmented images reach the extremes that another hospital's films may. A mere trial run is not worth the time."""
+    if not task.int8_tolerance or schedule.steps * schedule.batch_size < int8_fit.IMAGES:
+        return {}
+    rng = np.random.default_rng([schedule.seed, schedule.steps])
+    images = [task.sample(rng, 0.999)["image"] for _ in range(int8_fit.IMAGES)]
+    return int8_fit.fit_int8(task.build, weights, images, task.int8_gap, task.int8_tolerance)
 
 
 def _learn_all(run: _Run, task: Task, checkpoint: Path, loaders: int) -> None:

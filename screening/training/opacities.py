@@ -13,7 +13,8 @@ from torch.nn import functional
 
 from screening.analysis.anchors import LARGE_LEVEL, encode
 from screening.analysis.opacities import detail_enhanced
-from screening.analysis.runtime import Runner
+from screening.analysis.runtime import Outputs, Runner
+from screening.analysis.staging import zone_level
 from screening.imaging.radiograph import Array, resized, to_bytes
 from screening.networks.detector import OpacityDetector
 from screening.networks.layout import PROFUSION_STRIDE, STRIDES
@@ -50,6 +51,8 @@ class OpacityTask(Task):
     """
 
     build = OpacityDetector
+    int8_tolerance = 0.25
+    """In subcategories."""
 
     def __init__(self, examples: Sequence[Example], unet: Runner, earlier: Runner, warn: Warn) -> None:
         films = load_lungs(in_split(examples, "train"), unet, "Reading lungs", warn)
@@ -122,6 +125,9 @@ class OpacityTask(Task):
             figures["grading_error"] = grading_error(graded, thresholds)
             score -= figures["grading_error"]
         return {"score": score, **figures}, thresholds
+
+    def int8_gap(self, exact: Outputs, rough: Outputs) -> float:
+        return abs(zone_level(exact[-1].ravel()) - zone_level(rough[-1].ravel()))
 
     def final_thresholds(self, runner: Runner, on_val: Figures) -> Figures:
         # `val` is too small to show one film in a hundred, and the training films flatter: the stricter one holds.

@@ -16,7 +16,7 @@ from torch.nn import functional
 from screening.analysis.eager import best_device
 from screening.analysis.findings import LABELS
 from screening.analysis.lungs import Chest, standardised
-from screening.analysis.runtime import Runner
+from screening.analysis.runtime import Outputs, Runner
 from screening.analysis.triage import MARGIN, frame, network_input
 from screening.imaging.radiograph import Array, from_bytes, resized, to_bytes
 from screening.networks.amfnet import AMFNet
@@ -71,6 +71,8 @@ class TriageTask(Task):
     build = AMFNet
     whole_film: bool
     peak = 0.0
+    int8_tolerance = 0.8
+    """Beyond this, so many films are close calls and are run again that nothing is gained."""
     frozen: tuple[str, ...] = _FROZEN
     sizes: tuple[tuple[float, int], ...]
     """Until each share of the training, the input size. Early steps learn as much from small, cheap images."""
@@ -110,6 +112,9 @@ class TriageTask(Task):
         for name, module in network.named_modules():
             if name in (_FROZEN_TO_FINE_TUNE if self.fine_tuning else self.frozen):
                 module.requires_grad_(False).eval()
+
+    def int8_gap(self, exact: Outputs, rough: Outputs) -> float:
+        return float(np.ptp(exact[0] - rough[0]))
 
     def validate(self, runner: Runner) -> tuple[Figures, Figures]:
         examples = [example for example, _ in self.held_out]

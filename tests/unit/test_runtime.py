@@ -33,20 +33,26 @@ def chests(shapes):
 
 
 @pytest.mark.parametrize("part", Part)
-@pytest.mark.parametrize("load", [CompiledRunner, pytest.param(load_on_gpu, marks=needs_gpu)])
-def test_a_tuned_runtime_gives_the_reference_outputs_on_any_thread(load, part):
-    tuned, images = load(Bundle(SHIPPED), part, exact=part != Part.OPACITIES), chests(SHAPES[part])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("on_gpu", marks=needs_gpu)])
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_tuned_runtime_gives_the_reference_outputs_on_any_thread(exact, device, part):
+    if device == "cpu":
+        runner = CompiledRunner(Bundle(SHIPPED), part)
+        tuned = runner.exactly if exact else runner
+    else:
+        tuned = load_on_gpu(Bundle(SHIPPED), part, exact=exact)
+    images = chests(SHAPES[part])
     with ThreadPoolExecutor(3) as pool:
         outputs = [each for [each] in pool.map(tuned, [[image] for image in images])]
-    tolerance = 1e-3 if "f32" in tuned.engine else 0.05
+    tolerance = 1e-3 if exact and device == "cpu" else 0.02 if exact else 0.1
     for found, wanted in zip(outputs + tuned(images), eager(part)(images) * 2, strict=True):
-        for ours, exact in zip(found, wanted, strict=True):
-            margin = tolerance * max(np.abs(exact).max(), 1)
-            if ours.ndim < exact.ndim:
-                assert len(ours) == pytest.approx(is_likely(exact, SMALL_CONFIDENCE).sum(), rel=0.05, abs=3)
-                np.testing.assert_allclose(ours[:, 2:].T, exact[:, *ours[:, :2].T.astype(int)], atol=margin)
+        for ours, truth in zip(found, wanted, strict=True):
+            margin = tolerance * max(np.abs(truth).max(), 1)
+            if ours.ndim < truth.ndim:
+                assert len(ours) == pytest.approx(is_likely(truth, SMALL_CONFIDENCE).sum(), rel=0.05, abs=3)
+                np.testing.assert_allclose(ours[:, 2:].T, truth[:, *ours[:, :2].T.astype(int)], atol=margin)
             else:
-                np.testing.assert_allclose(ours, exact, atol=margin)
+                np.testing.assert_allclose(ours, truth, atol=margin)
 
 
 @needs_gpu
@@ -74,15 +80,16 @@ def test_a_gpu_that_is_short_of_memory_loses_no_film():
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
     def output():
-        return CompiledRunner(Bundle(SHIPPED), Part.OPACITIES, exact=True)(chests([(128, 128)]))[0][-1]
+        return CompiledRunner(Bundle(SHIPPED), Part.OPACITIES)(chests([(128, 128)]))[0][-1]
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     first = output()
-    [kept] = tmp_path.glob("screening/*/network.bin")
+    [kept] = tmp_path.glob("screening/*")
     size = kept.stat().st_size
-    kept.write_bytes(b"cut short")
-    assert np.array_equal(output(), first)
-    assert kept.stat().st_size == size
+    for damaged in (b"no network", kept.read_bytes()[: size // 2], kept.read_bytes()[:-100], b""):
+        kept.write_bytes(damaged)
+        assert np.array_equal(output(), first)
+        assert kept.stat().st_size == size
     monkeypatch.setenv("XDG_CACHE_HOME", str(kept))
     assert np.array_equal(output(), first)
 

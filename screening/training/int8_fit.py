@@ -1,0 +1,35 @@
+"""Finds out whether a trained network can run in int8, and how far off it then is."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from screening.analysis.eager import EagerRunner
+from screening.analysis.int8 import input_ranges, quantise
+from screening.analysis.runtime import Outputs
+from screening.analysis.weights import Weights
+from screening.imaging.radiograph import Array
+
+IMAGES = 384
+
+
+def fit_int8(
+    build: Callable[..., nn.Module],
+    weights: Weights,
+    images: Sequence[Array],
+    gap: Callable[[Outputs, Outputs], float],
+    tolerance: float,
+) -> dict[str, Any]:
+    """The layers' `ranges` on a third of the images, and the `error` that 99% of the others stay within.
+
+    Nothing, if that is past the tolerance.
+    """
+    runner, first, others = EagerRunner(build, weights), images[: len(images) // 3], images[len(images) // 3 :]
+    if not (ranges := input_ranges(runner.network, first)):
+        return {}
+    exact = runner(others)
+    quantise(runner.network, ranges)
+    error = float(np.quantile(list(map(gap, exact, runner(others))), 0.99))
+    return {"ranges": ranges, "error": error} if error <= tolerance else {}
