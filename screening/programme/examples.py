@@ -7,7 +7,7 @@ from screening.errors import ScreeningError
 from screening.settings import Settings
 from screening.store.database import Database
 from screening.store.files import FileStore
-from screening.store.readings import Outcome, is_signed, stored_classification
+from screening.store.readings import Outcome, is_disease, is_signed, stored_classification
 from screening.store.tables import images, readings, studies
 from screening.training.dataset import Example, split_by_name
 
@@ -31,9 +31,7 @@ def signed_examples(settings: Settings, database: Database) -> list[Example]:
     for row in rows:
         grades, person = stored_classification(row.cells).completed(), row.person or row.digest
         # Readers leave the finding empty when there is none. With dust disease, triage should not call a film normal.
-        label = (
-            row.finding if row.finding not in ("", "normal") else "normal" if row.outcome == Outcome.CLEAR else "other"
-        )
+        label = row.finding if is_disease(row.finding) else "normal" if row.outcome == Outcome.CLEAR else "other"
         split, source = split_by_name(person, with_test=True), row.device.casefold()
         examples.append(
             Example(

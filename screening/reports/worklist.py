@@ -16,13 +16,17 @@ from screening.settings import Settings
 from screening.store import history
 from screening.store.database import Database
 from screening.store.files import FileStore
-from screening.store.readings import ReadingState, is_signed, reader_key, stored_classification
+from screening.store.readings import ReadingState, is_disease, is_signed, reader_key, stored_classification
 from screening.store.tables import images, now, readings, results, studies, workers
 
 State = Literal["open", "unread", "read_once", "disputed", "signed", "recheck", "all"]
 _PAGE = 1000
 _PRIORITIES = {int(rank): rank.priority for rank in Rank}
 _FINDINGS = ("spacing", "triage", "pneumoconiosis", "corrections", "models")
+_OF_STUDY = (
+    *("id", "patient_id", "patient_name", "reason", "status", "accession_number", "study_date", "received_at"),
+    *("taken_on", "study_instance_uid", "reading_state", "worker_id", "conflict", "last_image_id", "reading_id"),
+)
 _WAITS_FOR = {
     ReadingState.DISPUTED: "the readers disagree: another must read",
     ReadingState.READ_ONCE: "a second reading is due",
@@ -113,29 +117,9 @@ class Worklist:
 
     def __iter__(self) -> Iterator[Row]:
         last, read = readings.alias("last"), studies.alias("read")
-        own: tuple[str, ...] = (
-            "id",
-            "patient_id",
-            "patient_name",
-            "reason",
-            "status",
-            "accession_number",
-            "study_date",
-            "received_at",
-        )
-        own += (
-            "taken_on",
-            "study_instance_uid",
-            "reading_state",
-            "worker_id",
-            "conflict",
-            "last_image_id",
-            "reading_id",
-        )
         query = (
-            select(
-                *studies.c[own], self._rank.label("rank"), self._overdue.label("overdue"), self._signed.label("signed")
-            )
+            select(*studies.c[_OF_STUDY], self._rank.label("rank"))
+            .add_columns(self._overdue.label("overdue"), self._signed.label("signed"))
             .add_columns(images.c.sop_instance_uid, images.c.origin, images.c.digest, results.c.findings)
             .add_columns(workers.c.patient_id.label("roster_id"), workers.c.name, workers.c.employer)
             .add_columns(last.c.cells, last.c.reader, last.c.finding, read.c.taken_on.label("read_film_on"))
@@ -259,5 +243,5 @@ def _reasons(study: dict[str, Any]) -> Iterator[str]:
 
 def _last_reading(study: dict[str, Any], periods: Sequence[Period]) -> str:
     words = in_words(stored_classification(study["cells"]), asbestos_exposed=has_asbestos(periods))
-    finding = f", {study['finding']}" if study["finding"] not in ("", "normal") else ""
+    finding = f", {study['finding']}" if is_disease(study["finding"]) else ""
     return f"{words}{finding} (film of {study['read_film_on']}, {study['reader']})"

@@ -19,28 +19,12 @@ ROWS_WITH_PICTURES = 300
 """At about 70 KB a picture, more would make the page slow to open."""
 _DUST = ("stage", "rule", "profusion", "shape", "large_opacity", "score")
 _ZONES = {zone.value: f"zone_{zone}" for zone in Zone}
-_CSV: tuple[str, ...] = (
-    "priority",
-    "patient_id",
-    "patient_name",
-    "reason",
-    "status",
-    "accession_number",
-    "study_date",
-    "received_at",
+_CSV = (
+    *("priority", "patient_id", "patient_name", "reason", "status", "accession_number", "study_date", "received_at"),
+    *("days_waiting", "study_instance_uid", "origin", "models", "triage", "abnormal"),
+    *(*CLASSES, *_DUST, *_ZONES.values()),
+    *("overdue", "state", "worker_id", "employer", "dust", "dust_years", "last_reading"),
 )
-_CSV += (
-    "days_waiting",
-    "study_instance_uid",
-    "origin",
-    "models",
-    "triage",
-    "abnormal",
-    *CLASSES,
-    *_DUST,
-    *_ZONES.values(),
-)
-_CSV += ("overdue", "state", "worker_id", "employer", "dust", "dust_years", "last_reading")
 _WHO = ("priority", "patient_id", "patient_name", "accession_number", "study_date", "employer", "dust", "dust_years")
 _SEEN = ("days_waiting", "reason", "ai_stage", "ai_ilo", "ai_zones", "last_reading")
 _KEYS = ("models", "study_instance_uid", "digest", "last_image")

@@ -29,6 +29,12 @@ def local_user() -> str:
     return f"{name}@{socket.gethostname()}"
 
 
+def head(connection: Connection) -> str | None:
+    """The newest row's hash, which vouches for all the rows before it."""
+    last = connection.execute(_LAST).first()
+    return last.hash if last else None
+
+
 def record(connection: Connection, actor: str, action: str, **detail: Any) -> None:
     """Appends a row, inside the `Database.writing` transaction that makes the change. No names or patient IDs."""
     number, previous = connection.execute(_LAST).first() or (0, "")

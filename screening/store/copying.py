@@ -45,7 +45,7 @@ def move(source: Database, target: Database) -> int:
     audit.verify(source)
     target.upgrade()
     with source.writing() as old:
-        head = _head(old)
+        head = audit.head(old)
         with target.writing() as new:
             copied = copy_rows(old, new)
             audit.record(new, audit.local_user(), "database_moved", rows=copied)
@@ -88,16 +88,12 @@ def back_up(settings: Settings, database: Database, folder: Path) -> tuple[int, 
     return rows, files
 
 
-def _head(connection: Connection) -> str | None:
-    return connection.execute(select(audit_log.c.hash).order_by(audit_log.c.id.desc()).limit(1)).scalar_one_or_none()
-
-
 def _refuse_other_history(database: Database, folder: Path) -> None:
     if not (folder / "screening.db").exists():
         return
     earlier = Database(Settings(home=folder))
     with earlier.transaction() as connection:
-        head = _head(connection)
+        head = audit.head(connection)
     earlier.engine.dispose()
     with database.transaction() as connection:
         if head and not connection.scalar(select(exists().where(audit_log.c.hash == head))):

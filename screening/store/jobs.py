@@ -9,10 +9,11 @@ from enum import IntEnum
 
 from sqlalchemy import ColumnElement, Connection, Select, and_, exists, func, insert, select, update
 
+from screening.settings import Settings
 from screening.store.database import Database
 from screening.store.tables import images, jobs, now
 
-LEASE = timedelta(seconds=90)
+LEASE = timedelta(seconds=Settings.model_fields["lease_seconds"].default)
 MAX_ATTEMPTS = 6
 IS_OPEN = jobs.c.finished_at.is_(None)
 

@@ -58,8 +58,8 @@ class SignedReading:
 
     @property
     def has_finding(self) -> bool:
-        """Whether the reader saw disease other than dust's."""
-        return self.finding not in ("", "normal")
+        """See `is_disease`."""
+        return is_disease(self.finding)
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,11 @@ class Verdict:
     reading_id: int | None = None
     outcome: Outcome | None = None
     recheck: str | None = None
+
+
+def is_disease(finding: str) -> bool:
+    """Whether a reader saw disease other than dust's."""
+    return finding not in ("", "normal")
 
 
 def stored_classification(cells: Mapping[str, str]) -> Classification:

@@ -11,7 +11,7 @@ from screening.networks.amfnet import AMFNet
 from screening.networks.detector import OpacityDetector
 from screening.networks.mfnet import AttentionalFusion, FusionBasicBlock, MFNet, MFReLU
 from screening.networks.unet import LungUNet
-from screening.training.losses import focal_loss
+from screening.training.losses import focal_loss, unexplained_share
 
 
 @pytest.mark.parametrize(
@@ -99,3 +99,17 @@ def test_there_is_no_screening_without_trained_weights(tmp_path, content):
         (tmp_path / "w").write_bytes(content)
     with pytest.raises(ScreeningError, match="cannot load trained weights"):
         load_weights(tmp_path / "w")
+
+
+def test_the_teacher_gives_maps_of_amfnets_size():
+    with torch.device("meta"):
+        logits, maps = AMFNet("dinov2", peak=0.5)(torch.zeros(2, 1, 224, 224))
+    assert (logits.shape, maps.shape) == ((2, 5), (2, 5, 7, 7))
+
+
+def test_features_explain_a_teachers_only_if_they_hold_what_it_saw():
+    dice = torch.Generator().manual_seed(0)
+    features, others, anatomy = torch.randn(3, 64, 8, 7, 7, generator=dice)
+    teachers = torch.einsum("oc,nchw->nohw", torch.randn(8, 8, generator=dice), features) + 5 * anatomy[0]
+    assert unexplained_share(features, teachers) < 0.01
+    assert unexplained_share(others + anatomy[0], teachers) > 0.98
