@@ -62,6 +62,7 @@ def labelled(tmp_path):
         "lungs --from shipped",
         "opacities --recipe paper",
         "triage --from shipped",
+        "triage --teacher shipped --from shipped",
         "triage --recipe paper --branches mfnet",
     ],
 )
