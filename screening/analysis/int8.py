@@ -1,35 +1,40 @@
 """A network's heavy convolutions in 8-bit integers, which a CPU computes two to four times as fast."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from screening.imaging.radiograph import Array
 
-_HEAVY = ("resnet.layer", "layers.", "heads.0", "heads.1", "heads.2")
-"""AMFNet's ResNet, and the detector's layers and fine heads."""
-_LARGEST_INPUT, _LARGEST_WEIGHT = 255, 63
-"""Without VNNI, a processor adds pairs of products in 16 bits, which weights of 8 bits would overflow."""
+_HEAVY = re.compile(r"resnet\.layer(2\.0\.conv[23]|2\.[1-9]|[34])|layers\.[1-9]|heads\.[012]")
+"""Most of AMFNet's ResNet and of the detector. The ResNet's first layers amplify rounding many times over."""
+_LARGEST_INPUT, _LARGEST_WEIGHT = 255, 127
+"""Large layers are stored in the same steps, so their weights lose nothing."""
 
 
 @torch.inference_mode()
 def input_ranges(network: nn.Module, images: Iterable[Array]) -> dict[str, float]:
-    """The largest value that each heavy layer is given. All come after a ReLU, so none is given less than 0."""
-    layers = {n: m for n, m in network.named_modules() if n.startswith(_HEAVY) and isinstance(m, nn.Conv2d)}
-    ranges = {name: 1e-6 for name, layer in layers.items() if layer.in_channels > 1}
+    """For each heavy layer, the input that nine images in ten stay under. None is negative, after a ReLU.
+
+    Cutting off the few larger ones does less harm than coarser steps for all.
+    """
+    layers = {n: m for n, m in network.named_modules() if _HEAVY.match(n) and isinstance(m, nn.Conv2d)}
+    peaks: dict[str, list[float]] = {name: [] for name in layers}
 
     def note(name: str, _: nn.Module, inputs: tuple[Tensor]) -> None:
-        ranges[name] = max(ranges[name], float(inputs[0].max()))
+        peaks[name].append(float(inputs[0].max()))
 
-    hooks = [layers[name].register_forward_pre_hook(partial(note, name)) for name in ranges]
+    hooks = [layer.register_forward_pre_hook(partial(note, name)) for name, layer in layers.items()]
     for image in images:
         network(torch.from_numpy(image)[None, None].to(next(network.parameters()).device))
     for hook in hooks:
         hook.remove()
-    return ranges
+    return {name: max(float(np.quantile(values, 0.9)), 1e-6) for name, values in peaks.items()}
 
 
 def quantise(network: nn.Module, ranges: Mapping[str, float]) -> None:

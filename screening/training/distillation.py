@@ -1,7 +1,6 @@
 """Triage in two stages: a large pretrained network learns from the labels, and AMFNet then learns from it."""
 
 import re
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,12 +49,6 @@ class StudentRecipe(DefaultRecipe):
         super().__init__(*others)
         self.teacher = trained(AMFNet, teacher).to(best_device())
 
-    def prepare(self, network: nn.Module) -> None:
-        super().prepare(network)
-        for name, layer in network.named_modules():
-            if name.startswith("resnet.layer") and isinstance(layer, nn.Conv2d):
-                layer.forward = partial(_roughly, layer)  # type: ignore[method-assign]
-
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
         shares = [(0, 0), rng.permutation(2), [rng.random()] * 2][rng.choice(3, p=(0.5, 0.3, 0.2))]
         return super().sample(rng, progress) | {"borrowed": np.array(shares, np.float32)}
@@ -75,12 +68,3 @@ class StudentRecipe(DefaultRecipe):
         answers = functional.kl_div(ours, theirs, reduction="batchmean", log_target=True) * _TEMPERATURE**2
         labelled = (self.film_losses(logits, maps, batch) * ~batch["borrowed"].bool().any(1)).mean()
         return answers + unexplained_share(features, taught_features) + _LABEL_WEIGHT * labelled
-
-
-def _roughly(layer: nn.Conv2d, x: Tensor) -> Tensor:
-    """A convolution with the errors of int8. ImageNet's filters amplify those, unless they learn with them."""
-    step = x.data.amax().clamp(min=1e-6) / 255
-    x.data.div_(step).round_().mul_(step)
-    reach = layer.weight.data.abs().amax((1, 2, 3), keepdim=True) / 127
-    weight = torch.addcmul(layer.weight, torch.empty_like(layer.weight).uniform_(-1, 1), reach)
-    return functional.conv2d(x, weight, layer.bias, layer.stride, layer.padding)

@@ -22,7 +22,7 @@ def fit_int8(
     gap: Callable[[Outputs, Outputs], float],
     tolerance: float,
 ) -> dict[str, Any]:
-    """The layers' `ranges` on a third of the images, and the `error` that 99% of the others stay within.
+    """The layers' `ranges` on a third of the images, and the `error` that 95% of the others stay within.
 
     Nothing, if that is past the tolerance.
     """
@@ -31,5 +31,5 @@ def fit_int8(
         return {}
     exact = runner(others)
     quantise(runner.network, ranges)
-    error = float(np.quantile(list(map(gap, exact, runner(others))), 0.99))
+    error = float(np.quantile(list(map(gap, exact, runner(others))), 0.95))
     return {"ranges": ranges, "error": error} if error <= tolerance else {}

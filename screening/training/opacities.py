@@ -51,7 +51,7 @@ class OpacityTask(Task):
     """
 
     build = OpacityDetector
-    int8_tolerance = 0.25
+    int8_tolerance = 0.1
     """In subcategories."""
 
     def __init__(self, examples: Sequence[Example], unet: Runner, earlier: Runner, warn: Warn) -> None:

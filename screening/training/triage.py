@@ -71,7 +71,7 @@ class TriageTask(Task):
     build = AMFNet
     whole_film: bool
     peak = 0.0
-    int8_tolerance = 0.8
+    int8_tolerance = 0.6
     """Beyond this, so many films are close calls and are run again that nothing is gained."""
     frozen: tuple[str, ...] = _FROZEN
     sizes: tuple[tuple[float, int], ...]
