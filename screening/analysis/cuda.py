@@ -113,25 +113,33 @@ class CudaDetector(CudaRunner):
         return None
 
     def _forward(self, images: Tensor, *, half: bool) -> tuple[Tensor, ...]:
-        outputs = super()._forward(images, half=half)
-        cells = torch.cat([head.flatten(2).transpose(1, 2) for head in outputs[:LARGE_LEVEL]], 1)
-        return cells, *outputs[LARGE_LEVEL:]
+        return in_one_table(super()._forward(images, half=half))
 
     def _outputs(self, images: Sequence[Array], *, half: bool) -> list[Outputs]:
-        cells, large, profusion = zip(*(self._queued([image], half=half) for image in images), strict=True)
-        every = torch.cat(cells, 1)[0]
-        chosen = is_likely(every.T, SMALL_CONFIDENCE).nonzero()[:, 0]
-        places, values = chosen.cpu().numpy(), every[chosen].cpu().numpy()
-        outputs, start = [], 0
-        for image, *dense in zip(images, _fetched(large), _fetched(profusion), strict=True):
-            heads = []
-            for stride in STRIDES[:LARGE_LEVEL]:
-                end = start + image.size // stride**2
-                own = slice(*places.searchsorted((start, end)))
-                heads.append(np.column_stack([*np.divmod(places[own] - start, image.shape[1] // stride), values[own]]))
-                start = end
-            outputs.append((*heads, *dense))
-        return outputs
+        return likely_only([self._queued([image], half=half) for image in images], [image.shape for image in images])
+
+
+def in_one_table(outputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """The detector's outputs, with the fine heads' maps joined: a row for each cell."""
+    return torch.cat([head.flatten(2).transpose(1, 2) for head in outputs[:LARGE_LEVEL]], 1), *outputs[LARGE_LEVEL:]
+
+
+def likely_only(films: Sequence[tuple[Tensor, ...]], shapes: Sequence[tuple[int, ...]]) -> list[Outputs]:
+    """From those to the host, with a table of each fine head's likely cells, as `anchors.decode` takes it."""
+    cells, large, profusion = zip(*films, strict=True)
+    every = torch.cat(cells, 1)[0]
+    chosen = is_likely(every.T, SMALL_CONFIDENCE).nonzero()[:, 0]
+    places, values = chosen.cpu().numpy(), every[chosen].cpu().numpy()
+    outputs, start = [], 0
+    for (rows, columns), *dense in zip(shapes, _fetched(large), _fetched(profusion), strict=True):
+        heads = []
+        for stride in STRIDES[:LARGE_LEVEL]:
+            end = start + rows * columns // stride**2
+            own = slice(*places.searchsorted((start, end)))
+            heads.append(np.column_stack([*np.divmod(places[own] - start, columns // stride), values[own]]))
+            start = end
+        outputs.append((*heads, *dense))
+    return outputs
 
 
 def _fetched(maps: Sequence[Tensor]) -> list[Array]:

@@ -1,16 +1,17 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
 import torch
 
 from screening import hardware
-from screening.analysis.anchors import SMALL_CONFIDENCE, is_likely
+from screening.analysis.anchors import SMALL_CONFIDENCE, decode, is_likely
 from screening.analysis.bundle import SHIPPED, Bundle, Part, parameter_count
 from screening.analysis.compiled import CompiledRunner
-from screening.analysis.cuda import load_on_gpu
-from screening.analysis.eager import NETWORKS, EagerRunner
+from screening.analysis.cuda import in_one_table, likely_only, load_on_gpu
+from screening.analysis.eager import NETWORKS, EagerRunner, best_device
 from screening.analysis.lungs import standardised
 from screening.analysis.weights import load_weights
 from screening.imaging.radiograph import resized
@@ -76,6 +77,20 @@ def test_a_gpu_that_is_short_of_memory_loses_no_film():
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert runner.batch_size < 16
     np.testing.assert_allclose([logits for logits, _ in found[::3]], [wanted] * 6, atol=0.05)
+
+
+def test_the_likely_cells_that_a_gpu_returns_give_the_boxes_of_the_whole_maps():
+    rng, runner = np.random.default_rng(0), eager(Part.OPACITIES)
+    images = [cv2.blur(rng.standard_normal(shape, np.float32), (5, 5)) * 6 for shape in SHAPES[Part.OPACITIES] * 2]
+    tables = [in_one_table(runner.network(torch.from_numpy(image)[None, None].to(best_device()))) for image in images]
+    boxes = 0
+    for found, wanted in zip(likely_only(tables, [image.shape for image in images]), runner(images), strict=True):
+        np.testing.assert_allclose(found[-1], wanted[-1], atol=1e-2)
+        for level in range(4):
+            ours, truth = (decode(each[level], level, SMALL_CONFIDENCE) for each in (found, wanted))
+            np.testing.assert_allclose(ours, truth, atol=1e-2)
+            boxes += len(ours)
+    assert boxes > 20
 
 
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
