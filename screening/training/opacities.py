@@ -40,6 +40,7 @@ from screening.training.simulator.disease import HIGHEST_LEVEL, paint
 _FILMS_TO_FIT, _FILMS_TO_SIMULATE = 1000, 100
 _REAL_MASS_SHARE, _GRADED_SHARE = 0.03, 0.3
 _HEALTHY_EXTRA = 1.5
+_FEWEST_MASSES_TO_SCORE = 10
 _LEVEL_WEIGHTS = (0.0002, 0.0005, 0.0015, 0.4)
 """Eq. 1's alpha for each head. A crop holds hundreds of small opacities, and one large one at most."""
 
@@ -118,9 +119,11 @@ class OpacityTask(Task):
             "auc_simulated_small": auc(*([s.levels.max() for s in group] for group in (simulated, normal))),
             "auc_simulated_large": auc(*([s.large for s in group] for group in (simulated, normal))),
         }
-        if real := [signs.large for film, signs in seen if len(film.masses)]:
-            figures["auc_real_large"] = auc(real, [signs.large for signs in normal])
-        score, thresholds = float(np.mean(list(figures.values()))), fit_to_healthy(normal)
+        real = [signs.large for film, signs in seen if len(film.masses)]
+        on_real = {"auc_real_large": auc(real, [signs.large for signs in normal])} if real else {}
+        # A handful of masses would choose among the checkpoints by chance.
+        counted = figures | (on_real if len(real) >= _FEWEST_MASSES_TO_SCORE else {})
+        score, thresholds, figures = float(np.mean(list(counted.values()))), fit_to_healthy(normal), figures | on_real
         if graded := [(signs, film.example.grades) for film, signs in seen if film.example.grades]:
             figures["grading_error"] = grading_error(graded, thresholds)
             score -= figures["grading_error"]
