@@ -15,7 +15,8 @@ from screening.errors import ScreeningError
 
 SHIPPED = Path(__file__).parents[1] / "weights"
 _CHECKSUMS = "SHA256SUMS"
-_NOT_LEARNT = (".running_mean", ".running_var", ".num_batches_tracked", ".int8_scale")
+INT8_SCALE = ".int8_scale"
+_NOT_LEARNT = (".running_mean", ".running_var", ".num_batches_tracked", INT8_SCALE)
 FORMAT = 1
 PREPROCESSING = 2
 """Part of every version's name. Raise it when the same weights would give a film other findings."""

@@ -58,7 +58,7 @@ class CudaRunner(EagerRunner):
     def _run(self, images: Sequence[Array]) -> list[Outputs]:
         half = self._half
         outputs = self._outputs(images, half=half)
-        if half and not np.isfinite(np.concatenate([each[-1].ravel() for each in outputs])).all():
+        if half and not all(np.isfinite(output).all() for each in outputs for output in each):
             log.warning("fp16 overflowed, so this network goes on in fp32")
             self._half = False
             return self._outputs(images, half=False)

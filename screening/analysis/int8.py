@@ -1,4 +1,4 @@
-"""A network's heavy convolutions in 8-bit integers, which a CPU computes two to four times as fast."""
+"""A network's heavy convolutions in 8-bit integers, which a CPU computes about twice as fast."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from screening.analysis.weights import int8_steps
 from screening.imaging.radiograph import Array
 
 _HEAVY = re.compile(r"resnet\.layer(2\.0\.conv[23]|2\.[1-9]|[34])|layers\.[1-9]|heads\.[012]")
 """Most of AMFNet's ResNet and of the detector. The ResNet's first layers amplify rounding many times over."""
-_LARGEST_INPUT, _LARGEST_WEIGHT = 255, 127
-"""Large layers are stored in the same steps, so their weights lose nothing."""
+_LARGEST_INPUT = 255
 
 
 @torch.inference_mode()
@@ -46,7 +46,8 @@ def quantise(network: nn.Module, ranges: Mapping[str, float]) -> None:
 
 
 def _rounded(layer: nn.Conv2d, largest: float, x: Tensor) -> Tensor:
-    steps = layer.weight.abs().amax((1, 2, 3)).clamp(min=1e-12) / _LARGEST_WEIGHT
+    # Large layers are stored in the same steps, so their weights lose nothing.
+    steps = int8_steps(layer.weight).flatten()
     weight = torch.fake_quantize_per_channel_affine(layer.weight, steps, torch.zeros_like(steps).int(), 0, -127, 127)
     x = torch.fake_quantize_per_tensor_affine(x, largest / _LARGEST_INPUT, 0, 0, _LARGEST_INPUT)
     return functional.conv2d(x, weight, layer.bias, layer.stride, layer.padding)

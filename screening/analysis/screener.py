@@ -64,7 +64,7 @@ class Screener:
         return chain.from_iterable(in_parallel(work, iter(lambda: list(islice(remaining, self.amfnet.batch_size)), [])))
 
     def run_triage(self, chests: Sequence[Chest]) -> list[Outputs]:
-        """AMFNet's logits and maps for each chest. No decision is left to a shortcut's error."""
+        """AMFNet's logits and maps for each chest. A close call is run again with no shortcut."""
         amfnet, images = self.amfnet, [triage.network_input(chest, self._frame(chest)) for chest in chests]
         outputs = amfnet(images)
         for index, (logits, _) in enumerate(outputs):

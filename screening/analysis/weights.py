@@ -10,10 +10,9 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from screening.analysis.bundle import FORMAT, read_about
+from screening.analysis.bundle import FORMAT, INT8_SCALE, read_about
 
 _LARGE_LAYER = 30_000
-_SCALE = ".int8_scale"
 
 
 @dataclass(frozen=True)
@@ -28,14 +27,19 @@ class Weights:
     """For a network that can run in int8: its layers' `ranges`, and its `error` there."""
 
 
+def int8_steps(weight: Tensor) -> Tensor:
+    """For each filter, what one step of an int8 is worth."""
+    return weight.abs().amax(tuple(range(1, weight.dim())), keepdim=True).clamp(min=1e-12) / 127
+
+
 def save_weights(path: Path, weights: Weights) -> None:
     """Loading the file and saving it again changes no value."""
     stored, dice = {}, torch.Generator().manual_seed(0)
     for name, original in weights.tensors.items():
         tensor = original.detach().cpu().contiguous()
         if tensor.dim() > 1 and tensor.numel() >= _LARGE_LAYER:
-            scale = tensor.abs().amax(tuple(range(1, tensor.dim())), keepdim=True).clamp(min=1e-12) / 127
-            stored[name + _SCALE] = scale
+            scale = int8_steps(tensor)
+            stored[name + INT8_SCALE] = scale
             # Fine-tuning moves a weight by less than one step, which rounding to the nearest would undo.
             tensor = (tensor / scale + 0.001 + 0.998 * torch.rand(tensor.shape, generator=dice)).floor().to(torch.int8)
         stored[name] = tensor
@@ -54,8 +58,8 @@ def load_weights(path: Path) -> Weights:
     """The tensors come back as float32."""
     about, stored = read_about(path), load_file(path)
     tensors = {
-        name: tensor * stored[name + _SCALE] if name + _SCALE in stored else tensor
+        name: tensor * stored[name + INT8_SCALE] if name + INT8_SCALE in stored else tensor
         for name, tensor in stored.items()
-        if not name.endswith(_SCALE)
+        if not name.endswith(INT8_SCALE)
     }
     return Weights(tensors, about["options"], about["thresholds"], about["training"], about.get("int8", {}))

@@ -119,7 +119,8 @@ class Intake:
         with self.database.writing() as connection:
             if connection.scalar(_BY_DIGEST, {"digest": digest}):
                 return False
-            return _register(connection, dataset, digest, len(content), source) == Outcome.STORED
+            _register(connection, dataset, digest, len(content), source)
+        return True
 
     def read_header(self, arrival: Arrival, ae_title: str) -> Dataset:
         """With the text read as the settings ask for this sender."""

@@ -40,12 +40,13 @@ def test_a_tuned_runtime_gives_the_reference_outputs_on_any_thread(exact, device
     if device == "cpu":
         runner = CompiledRunner(Bundle(SHIPPED), part)
         tuned = runner.exactly if exact else runner
+        tolerance = 0.1 if "int8" in runner.engine and not exact else 1e-3
     else:
         tuned = load_on_gpu(Bundle(SHIPPED), part, exact=exact)
+        tolerance = 0.02 if exact else 0.05
     images = chests(SHAPES[part])
     with ThreadPoolExecutor(3) as pool:
         outputs = [each for [each] in pool.map(tuned, [[image] for image in images])]
-    tolerance = 1e-3 if exact and device == "cpu" else 0.02 if exact else 0.1
     for found, wanted in zip(outputs + tuned(images), eager(part)(images) * 2, strict=True):
         for ours, truth in zip(found, wanted, strict=True):
             margin = tolerance * max(np.abs(truth).max(), 1)
