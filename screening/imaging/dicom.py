@@ -24,17 +24,13 @@ _AS_STORED: dict[str, Any] = {"raw": True, "view_only": True, "correct_unused_bi
 def from_dataset(dataset: Dataset) -> Radiograph:
     """The film as a viewer would show it, with what its header says of size, view and age."""
     _check_kind(dataset)
-    samples = _samples(dataset)
+    samples = stored_samples(dataset)
     is_colour = samples.ndim == 3
     whole = colour.as_grey(samples) if is_colour else samples
     stored, margins = trimmed(whole)
-    padding = header.numbers(dataset, "PixelPaddingValue")
-    padding += header.numbers(dataset, "PixelPaddingRangeLimit")
-    if padding:
-        stored = without_padding(stored, min(padding), max(padding))
-    display = displayed(binned(stored), dataset)
+    display = displayed(binned(unpadded(stored, dataset)), dataset)
     stated = _stated_spacings(dataset)
-    preferred = next((spacing for spacing in stated if _fits_a_film(spacing, whole)), None)
+    preferred = preferred_spacing(dataset, whole)
     film = Radiograph(
         pixels=display.pixels,
         shape=(stored.shape[0], stored.shape[1]),
@@ -55,13 +51,30 @@ def from_dataset(dataset: Dataset) -> Radiograph:
     return film.mirrored() if projection.is_mirrored(dataset) else film
 
 
+def unpadded(stored: Array, dataset: Dataset) -> Array:
+    """The stored values, with the nearest real value in place of the header's padding values."""
+    padding = header.numbers(dataset, "PixelPaddingValue")
+    padding += header.numbers(dataset, "PixelPaddingRangeLimit")
+    return without_padding(stored, min(padding), max(padding)) if padding else stored
+
+
+def preferred_spacing(dataset: Dataset, stored: Array) -> Spacing | None:
+    """The first of the header's spacings that gives these pixels the size of a film."""
+    return next((each for each in _stated_spacings(dataset) if _fits_a_film(each, stored)), None)
+
+
+def is_for_processing(dataset: Dataset) -> bool:
+    """Whether the image is a detector's raw one, which is not meant to be looked at."""
+    return (
+        header.text(dataset, "SOPClassUID") == uid.DigitalXRayImageStorageForProcessing
+        or header.text(dataset, "PresentationIntentType") == "FOR PROCESSING"
+    )
+
+
 def _check_kind(dataset: Dataset) -> None:
     if kind := header.other_kind(dataset):
         raise UnsuitableError(f"not a radiograph: {kind}")
-    if (
-        header.text(dataset, "SOPClassUID") == uid.DigitalXRayImageStorageForProcessing
-        or header.text(dataset, "PresentationIntentType") == "FOR PROCESSING"
-    ):
+    if is_for_processing(dataset):
         raise UnsuitableError("a raw 'for processing' image: send the 'for presentation' one")
 
 
@@ -69,7 +82,7 @@ def _is_from_detector(dataset: Dataset) -> bool:
     return header.text(dataset, "SOPClassUID") in header.RADIOGRAPH_CLASSES
 
 
-def _samples(dataset: Dataset) -> Array:
+def stored_samples(dataset: Dataset) -> Array:
     """The stored values, with a third axis if they are colours."""
     bits_stored = int(header.number(dataset, "BitsStored") or 0)
     samples = without_unused_bits(_decode(dataset), bits_stored)

@@ -1,6 +1,10 @@
 """Reads DICOM and picture files by their content, whatever their names."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
+
+from pydicom import Dataset
 
 from screening.errors import ScreeningError, UnreadableError
 from screening.imaging.dicom import from_dataset
@@ -10,6 +14,8 @@ from screening.imaging.pictures import from_picture
 from screening.imaging.radiograph import Radiograph
 from screening.imaging.signatures import is_picture
 
+T = TypeVar("T")
+
 
 def read_film(path: Path) -> Radiograph:
     """The film in a file. Raises `UnreadableError` or `UnsuitableError` with the reason."""
@@ -18,13 +24,20 @@ def read_film(path: Path) -> Radiograph:
 
 def decode_film(content: bytes) -> Radiograph:
     """The film in a file's content. Raises as `read_film` does."""
+    return decode(content, from_picture, from_dataset)
+
+
+def decode(
+    content: bytes, of_picture: Callable[[bytes], T], of_dataset: Callable[[Dataset], T]
+) -> T:
+    """What one of two functions makes of a file's content, by whether it is a picture or DICOM."""
     if not content:
         raise UnreadableError("the file is empty")
     if is_picture(content):
-        return from_picture(content)
+        return of_picture(content)
     dataset = read_dataset(content, pixels=True)
     try:
-        return from_dataset(dataset)
+        return of_dataset(dataset)
     except (ScreeningError, MemoryError):
         raise
     except Exception as error:

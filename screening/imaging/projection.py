@@ -11,8 +11,10 @@ AP = "AP"
 PA = "PA"
 OTHER_VIEWS = ("LL", "RL", "LAT", "LATERAL", "LLD", "RLD", "LLO", "RLO", "LAO", "RAO", "LPO", "RPO")
 """The lateral, decubitus and oblique values of View Position."""
-_MIRRORED_ORIENTATIONS = ("RF", "LH", "FL", "HR")
-"""The directions of the rows and the columns that no turn brings to the usual left and feet."""
+_TURNED_ORIENTATIONS = ("LF", "HL", "RH", "FR")
+"""The directions of the rows and the columns that are upright after 0 to 3 quarter turns."""
+_MIRRORED_ORIENTATIONS = ("RF", "FL", "LH", "HR")
+"""The same, for the images that must be mirrored first."""
 _VIEW_CODES = {"399348003": AP, "R-10206": AP, "272479007": PA, "R-10214": PA}
 _VIEW_WORDS = {
     AP: re.compile(r"(?<![a-z])a[./-]?p(?![a-z])|anter(o|ior)\W*(to\W*)?post|(?<!后)前后"),
@@ -41,9 +43,20 @@ def is_mirrored(dataset: Dataset) -> bool:
 
     The other four of the eight orientations are plain turns, which the pixels show by themselves.
     """
+    return _orientation(dataset) in _MIRRORED_ORIENTATIONS
+
+
+def quarter_turns(dataset: Dataset) -> int:
+    """The anticlockwise turns that Patient Orientation asks for, after any mirroring."""
+    orientation = _orientation(dataset)
+    by_turns = _MIRRORED_ORIENTATIONS if is_mirrored(dataset) else _TURNED_ORIENTATIONS
+    return by_turns.index(orientation) if orientation in by_turns else 0
+
+
+def _orientation(dataset: Dataset) -> str:
     directions = header.text(dataset, "PatientOrientation").upper().split("\\")
     # An oblique direction has further letters, after the main one.
-    return "".join(direction.strip()[:1] for direction in directions) in _MIRRORED_ORIENTATIONS
+    return "".join(direction.strip()[:1] for direction in directions)
 
 
 def view(dataset: Dataset) -> str | None:

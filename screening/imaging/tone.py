@@ -14,6 +14,8 @@ LOW_GAIN = 0.25
 """A curve that keeps less than this share of the contrast somewhere may hide a finding there."""
 _USELESS_SHARE = 0.75
 """A window or table that makes more of the image than this one flat grey is ignored at once."""
+_SIGMOID_REACH = 2
+"""This many widths from its centre, a sigmoid window is within a tenth of a grey of its end."""
 _GAIN_MAP_PX = 128
 _GAIN_STEP = 0.005
 """The gain is measured over this share of the values' range, to either side of each value."""
@@ -29,22 +31,24 @@ class Display:
 
 
 @dataclass(frozen=True)
-class _Step:
+class ToneStep:
+    """A window or a lookup table. Outside its `span` of values it gives one flat grey."""
+
     name: str
     apply: Callable[[Array], Array]
+    span: tuple[float, float]
 
 
 def displayed(stored: Array, dataset: Dataset) -> Display:
     """The stored values as the header asks for them to be shown."""
-    is_inverted = _is_inverted(dataset)
-    modality_table = _table(dataset, "ModalityLUTSequence", "modality LUT")
-    voi = _table(dataset, "VOILUTSequence", "VOI LUT") or _window(dataset)
+    is_inverted = asks_for_inversion(dataset)
+    modality_table, voi = tone_steps(dataset)
     values = stored if modality_table else _rescaled(stored, dataset)
     curves = []
     corrections = []
     for step in filter(None, (modality_table, voi)):
         mapped = step.apply(values)
-        if _is_flat(mapped):
+        if is_flat(mapped):
             corrections.append(ignored(step.name))
             break
         gain = _gain(step, values)
@@ -55,7 +59,13 @@ def displayed(stored: Array, dataset: Dataset) -> Display:
     return Display(pixels, tuple(curves), tuple(corrections))
 
 
-def _is_inverted(dataset: Dataset) -> bool:
+def tone_steps(dataset: Dataset) -> tuple[ToneStep | None, ToneStep | None]:
+    """The header's modality LUT, and its VOI LUT or window."""
+    modality_table = _table(dataset, "ModalityLUTSequence", "modality LUT")
+    return modality_table, _table(dataset, "VOILUTSequence", "VOI LUT") or _window(dataset)
+
+
+def asks_for_inversion(dataset: Dataset) -> bool:
     """MONOCHROME1 and the shape INVERSE usually come together, and describe one inversion."""
     return (
         header.text(dataset, "PhotometricInterpretation") == "MONOCHROME1"
@@ -63,28 +73,37 @@ def _is_inverted(dataset: Dataset) -> bool:
     )
 
 
-def _rescaled(stored: Array, dataset: Dataset) -> Array:
+def rescaling(dataset: Dataset) -> tuple[float, float]:
+    """The slope and the intercept that turn stored values into those that a window applies to."""
     slope = header.number(dataset, "RescaleSlope") or 1
-    intercept = header.number(dataset, "RescaleIntercept") or 0
+    return slope, header.number(dataset, "RescaleIntercept") or 0
+
+
+def _rescaled(stored: Array, dataset: Dataset) -> Array:
+    slope, intercept = rescaling(dataset)
     if (slope, intercept) == (1, 0):
         return stored
     return stored * np.float32(slope) + np.float32(intercept)
 
 
-def _window(dataset: Dataset) -> _Step | None:
+def _window(dataset: Dataset) -> ToneStep | None:
     centre = header.number(dataset, "WindowCenter")
     width = header.number(dataset, "WindowWidth")
     if centre is None or width is None or width <= 1:
         return None
     if header.text(dataset, "VOILUTFunction") == "SIGMOID":
         steepness = np.float32(2 / width)
-        return _Step("window", lambda values: np.tanh((values - np.float32(centre)) * steepness))
+        return ToneStep(
+            "window",
+            lambda values: np.tanh((values - np.float32(centre)) * steepness),
+            (centre - _SIGMOID_REACH * width, centre + _SIGMOID_REACH * width),
+        )
     low = np.float32(centre - width / 2)
     high = np.float32(centre + width / 2 - 1)
-    return _Step("window", lambda values: values.clip(low, high))
+    return ToneStep("window", lambda values: values.clip(low, high), (float(low), float(high)))
 
 
-def _table(dataset: Dataset, keyword: str, name: str) -> _Step | None:
+def _table(dataset: Dataset, keyword: str, name: str) -> ToneStep | None:
     """The sequence's first table. Its declared depth is often wrong, and is not needed."""
     for item in dataset.get(keyword) or ():
         descriptor = header.numbers(item, "LUTDescriptor")
@@ -97,7 +116,8 @@ def _table(dataset: Dataset, keyword: str, name: str) -> _Step | None:
             entries = np.frombuffer(data[0], "u1" if len(data[0]) == entry_count else word)
         else:
             entries = np.array(data)
-        return _Step(name, partial(_looked_up, entries.astype(np.float32), first_value))
+        look_up = partial(_looked_up, entries.astype(np.float32), first_value)
+        return ToneStep(name, look_up, (first_value, first_value + len(entries) - 1))
     return None
 
 
@@ -106,12 +126,13 @@ def _looked_up(entries: Array, first_value: float, values: Array) -> Array:
     return entries.take(indices, mode="clip")
 
 
-def _is_flat(shown: Array) -> bool:
+def is_flat(shown: Array) -> bool:
+    """Whether a window or a table has left most of an image plain black or white."""
     sample = shown[::8, ::8]
     return bool(np.mean((sample == sample.min()) | (sample == sample.max())) > _USELESS_SHARE)
 
 
-def _gain(step: _Step, values: Array) -> Array:
+def _gain(step: ToneStep, values: Array) -> Array:
     """A map of the step's slope, where 1 is its mean slope over the range of the values."""
     sample = sampled(values, _GAIN_MAP_PX)
     value_range = np.percentile(sample, (1, 99)).astype(np.float32)
