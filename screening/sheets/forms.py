@@ -10,7 +10,8 @@ from pathlib import Path
 
 from screening.errors import ScreeningError
 from screening.sheets import ticks
-from screening.sheets.rows import Row, read_table, snake_case
+from screening.sheets.headings import snake_case
+from screening.sheets.rows import Row, read_table
 from screening.standards.classification import UNREADABLE, Classification
 from screening.standards.gbz70 import Stage
 from screening.standards.reading import (

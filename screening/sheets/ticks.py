@@ -7,7 +7,8 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import TypeVar
 
-from screening.sheets.rows import Row, snake_case
+from screening.sheets.headings import snake_case
+from screening.sheets.rows import Row
 from screening.standards.classification import Classification
 from screening.standards.pleura import CHEST_WALL, Pleura, Side, Site
 from screening.standards.reading import Zone

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from screening.standards import gbz70, ilo
-from screening.standards.gbz70 import Stage
+from screening.standards.gbz70 import Stage, Staging
 from screening.standards.pleura import Pleura, Side, with_plaques
 from screening.standards.reading import Asbestos, LargeOpacity, Profusion, Reading, Zone, ZoneGrade
 from screening.standards.symbols import Abnormality, Defect, Symbol
@@ -87,12 +87,12 @@ class Classification:
         """The ILO profusion that the zones give, if any zone is graded."""
         return ilo.profusion(Reading(self.zones)) if self.zones else None
 
-    def stage_of_signs(self, *, asbestos_exposed: bool) -> Stage:
-        """The stage that the zones, the largest opacity and the plaques give by themselves."""
+    def staging_of_signs(self, *, asbestos_exposed: bool) -> Staging:
+        """The stage and clause that the zones, the largest opacity and the plaques give alone."""
         # The zone of a large opacity matters to neither standard.
         large = (LargeOpacity(Zone.RU, *self.largest_mm),) if self.largest_mm else ()
         plaques = self.pleural_signs if asbestos_exposed else Asbestos()
-        return gbz70.stage(Reading(self.zones, large, self.aggregation, plaques)).stage
+        return gbz70.stage(Reading(self.zones, large, self.aggregation, plaques))
 
     def understates_profusion(self) -> bool:
         """Whether the profusion is clearly lower than the zones give."""
@@ -125,7 +125,7 @@ class Classification:
         return self.profusion
 
     def _final_stage(self, *, asbestos_exposed: bool) -> Stage | None:
-        of_signs = self.stage_of_signs(asbestos_exposed=asbestos_exposed)
+        of_signs = self.staging_of_signs(asbestos_exposed=asbestos_exposed).stage
         stage = max(self.stage or Stage.NONE, of_signs, key=lambda each: each.number)
         if stage != Stage.NONE:
             return stage

@@ -40,7 +40,7 @@ def contradictions(given: Classification, *, asbestos_exposed: bool) -> Iterator
 def _of_stage(
     given: Classification, stage: Stage, *, asbestos_exposed: bool
 ) -> Iterator[Contradiction]:
-    of_signs = given.stage_of_signs(asbestos_exposed=asbestos_exposed)
+    of_signs = given.staging_of_signs(asbestos_exposed=asbestos_exposed).stage
     if of_signs.number > stage.number:
         problem = f"the stage is {stage}, but the rest of the reading gives stage {of_signs}"
         yield Contradiction(problem, "stage")
