@@ -5,13 +5,16 @@ import re
 import tomllib
 from ipaddress import ip_address, ip_network
 from pathlib import Path
+from string import Formatter
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import (
     BaseModel,
     BeforeValidator,
+    DirectoryPath,
     Field,
     FilePath,
+    IPvAnyNetwork,
     PositiveInt,
     ValidationError,
     field_validator,
@@ -28,6 +31,8 @@ _PEER = re.compile(r"(?P<title>[ -\[\]-~]{1,16})@\[?(?P<host>[^@\s\[\]]+)\]?:(?P
 _LONGEST_AE_TITLE = 16
 _HIGHEST_PORT = 65535
 _MOST_DAYS = 36500
+_MINUTES_IN_A_DAY = 1440
+_VIEWER_GAPS = ("study_instance_uid", "accession_number", "patient_id")
 _OVERDUE_DAYS = {"urgent": 1, "high": 7, "review": 14, "routine": 30}
 _RECALL_MONTHS = {"silica": 12, "asbestos": 12, "coal": 24, "*": 12}
 
@@ -108,6 +113,16 @@ class Settings(
     site_name: str = Field(default="", max_length=LONGEST_TEXT)
     language: Language = Language.ENGLISH
     pdf_font: FilePath | None = None
+    web_host: str = "127.0.0.1"
+    web_port: int = Field(default=8480, ge=1, le=_HIGHEST_PORT)
+    web_names: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    web_tls_certificate: FilePath | None = None
+    web_tls_key: FilePath | None = None
+    web_proxies: Annotated[tuple[IPvAnyNetwork, ...], BeforeValidator(_as_list)] = ()
+    web_idle_minutes: int = Field(default=30, ge=2, le=_MINUTES_IN_A_DAY)
+    web_upload_mb: int = Field(default=1024, ge=1)
+    standard_films: DirectoryPath | None = None
+    pacs_viewer_url: str | None = None
 
     @field_validator("home")
     @classmethod
@@ -147,6 +162,19 @@ class Settings(
     @classmethod
     def _by_dust(cls, months: dict[str, int]) -> dict[str, int]:
         return _RECALL_MONTHS | {name.strip().casefold(): value for name, value in months.items()}
+
+    @field_validator("pacs_viewer_url")
+    @classmethod
+    def _link_with_gaps(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        if not re.match(r"https?://[^/{}\s]+(/|\?|$)", url):
+            raise ValueError("it must begin with http:// or https://, and a host")
+        for _, gap, form, conversion in Formatter().parse(url):
+            if form or conversion or gap not in (None, *_VIEWER_GAPS):
+                gaps = ", ".join(f"{{{name}}}" for name in _VIEWER_GAPS)
+                raise ValueError(f"the gaps that it may have are {gaps}")
+        return url
 
     def character_set(self, ae_title: str) -> str | None:
         """The character set that overrules this sender's headers, if one is set."""

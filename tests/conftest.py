@@ -15,6 +15,8 @@ from tests import programme
 from tests.findings import finish, receive
 from tests.servers import Postgres, Site, free_port, start_redis
 
+pytest_plugins = ["tests.browser"]
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
 )

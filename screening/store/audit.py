@@ -9,6 +9,8 @@ import json
 import os
 import socket
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any
 
@@ -21,10 +23,24 @@ from screening.store.tables import audit_log, now
 _PAGE = 5000
 _LAST = select(audit_log.c.id, audit_log.c.hash).order_by(audit_log.c.id.desc()).limit(1)
 _ADD = insert(audit_log)
+_account: ContextVar[str | None] = ContextVar("account", default=None)
+
+
+@contextmanager
+def acting_as(account_name: str) -> Iterator[None]:
+    """Makes an account the actor of all that this thread does meanwhile."""
+    previous = _account.set(account_name)
+    try:
+        yield
+    finally:
+        _account.reset(previous)
 
 
 def local_user() -> str:
-    """The actor for whatever a command does."""
+    """The actor for what a person does: the signed-in account, or else the system's user."""
+    account_name = _account.get()
+    if account_name:
+        return f"account:{account_name}"
     try:
         name = getpass.getuser()
     except (KeyError, OSError):

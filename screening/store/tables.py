@@ -23,7 +23,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0003"
+REVISION = "0004"
 
 
 class UtcTime(TypeDecorator[datetime]):
@@ -94,6 +94,8 @@ studies = Table(
     Column("recheck", Text),
     Column("signed", Boolean, nullable=False, server_default=false()),
     Column("conclusion", Text),
+    # The findings that the study is referred for, as a follow-up event stores them.
+    Column("referred_for", Text),
     Column("counts_asbestos", Boolean, nullable=False, server_default=false()),
     # Why the study waits to be derived again, as a `pending.Cause`.
     Column("stale", Text),
@@ -106,6 +108,11 @@ studies = Table(
     _partial_index("ix_studies_read", "person", "taken_on", "id", where="conclusion IS NOT NULL"),
     _partial_index("ix_studies_conflict", "id", where="conflict IS NOT NULL"),
     _partial_index("ix_studies_recheck", "id", where="recheck IS NOT NULL"),
+    _partial_index("ix_studies_visits", "worker_id", "taken_on", where="rank IS NOT NULL"),
+    _partial_index(
+        "ix_studies_called", "outcome", "taken_on", where="outcome IN ('referral', 'retake')"
+    ),
+    _partial_index("ix_studies_unscreened", "id", where="status IN ('not_assessed', 'failed')"),
 )
 
 images = Table(
@@ -135,6 +142,7 @@ images = Table(
     # How the patient in the image's header differs from the study's.
     Column("mismatch", Text),
     _partial_index("ix_images_pixels", "pixel_digest", where="pixel_digest IS NOT NULL"),
+    _partial_index("ix_images_other", "id", where="NOT is_radiograph"),
 )
 
 # What a rejection note says of a film that has not arrived yet.
@@ -217,7 +225,7 @@ readings = Table(
     metadata,
     Column("id", Id, primary_key=True),
     Column("study_id", ForeignKey("studies.id"), nullable=False, index=True),
-    Column("at", UtcTime, nullable=False),
+    Column("at", UtcTime, nullable=False, index=True),
     Column("reader", Text, nullable=False),
     Column("cells", JSON, nullable=False),
     Column("finding", Text, nullable=False),
@@ -225,6 +233,7 @@ readings = Table(
     # The study as the reader knew it.
     Column("last_image_id", Id, nullable=False),
     Column("rank_when_read", SmallInteger, nullable=False),
+    Index(None, "reader", "study_id"),
 )
 
 # A withdrawn reading stays on record, and counts for nothing.
@@ -311,6 +320,76 @@ activations = Table(
     Column("id", Id, primary_key=True),
     Column("at", UtcTime, nullable=False),
     Column("name", Text, nullable=False),
+)
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("role", Text, nullable=False),
+    Column("password_hash", Text, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+    Column("disabled_at", UtcTime),
+    Column("blind", Boolean, nullable=False, server_default=false()),
+)
+
+# Each account's name, and the names under which its holder signed before there were accounts.
+account_names = Table(
+    "account_names",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False, index=True),
+    Column("name", Text, nullable=False),
+    Column("key", Text, nullable=False, unique=True),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False, index=True),
+    # The browser alone has the token itself.
+    Column("token_digest", Text, nullable=False, unique=True),
+    Column("started_at", UtcTime, nullable=False),
+    Column("used_at", UtcTime, nullable=False),
+    Column("blind", Boolean, nullable=False, server_default=false()),
+    # What the next page will tell the user, as pairs of a tone and a sentence.
+    Column("messages", JSON, nullable=False),
+)
+
+# The last hour's failed sign-ins.
+sign_in_failures = Table(
+    "sign_in_failures",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("at", UtcTime, nullable=False),
+    Column("name_digest", Text, nullable=False),
+    Column("address", Text, nullable=False),
+)
+
+# A reading form that is filled in part, and not signed.
+drafts = Table(
+    "drafts",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False),
+    Column("study_id", ForeignKey("studies.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("fields", JSON, nullable=False),
+    Column("saved_at", UtcTime, nullable=False),
+    UniqueConstraint("account_id", "study_id"),
+)
+
+# Who has a study open, has fetched it ahead, or has skipped it.
+holds = Table(
+    "holds",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("account_id", ForeignKey("accounts.id"), nullable=False),
+    Column("study_id", ForeignKey("studies.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("expires_at", UtcTime, nullable=False),
+    UniqueConstraint("account_id", "study_id"),
 )
 
 audit_log = Table(

@@ -3,20 +3,18 @@
 import csv
 import io
 import json
-import shutil
 
 import cv2
 import numpy as np
 import pytest
 from openpyxl import load_workbook
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from pypdf import PdfReader
 
 from screening.archive.intake import Intake
 from screening.settings import Settings
 from screening.store.database import Database
 from tests.findings import finish, receive, screened
-from tests.servers import tool
 
 NAMES = ["=1+1", "<script>alert(1)</script>", "[bold]x[/] :smile:", '张三, "老"', "<r>x</r>"]
 
@@ -81,14 +79,12 @@ def test_every_report_in_every_format_even_when_empty(site, tmp_path):
     assert json.loads((tmp_path / "empty.json").read_text()) == site.worklist() == []
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
-def test_the_page_in_chromium(site, filled, tmp_path):
+def test_the_page_in_chromium(site, filled, tmp_path, browser):
     filled(screened(), PatientID="000", PatientName="=1+1", StudyDate="20200101")
     for number in range(200):
         filled(screened(), PatientID=f"W{number}", PatientName=f"Worker {number}")
     site.run("worklist", "--output", tmp_path / "list.html")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=tool("chromium")).new_page()
+    with browser.new_page() as page:
         events = []
         for name in ("dialog", "pageerror", "console"):
             page.on(name, lambda event: events.append(event))

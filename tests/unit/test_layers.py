@@ -14,6 +14,7 @@ LAYERS = [
     "cli",
     "commands",
     "workers",
+    "web",
     "pacs",
     "reports",
     "programme",

@@ -1,0 +1,1 @@
+"""The reading station: pages that call the same functions as the commands."""
