@@ -7,7 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from screening.analysis import plausibility
+from screening.analysis import outline, plausibility
 from screening.analysis.sides import LEFT, MASK_PX, RIGHT, lung_sides
 from screening.imaging.projection import OTHER_VIEWS
 from screening.imaging.radiograph import Array, Radiograph, resized
@@ -139,6 +139,11 @@ class Chest:
         at_bottom = lungs[-1].sum()
         at_side = max(lungs[:, 0].sum(), lungs[:, -1].sum())
         return bool(at_top > width / 4 or at_bottom > width / 8 or at_side > height / 4)
+
+    @cached_property
+    def shape_fault(self) -> str | None:
+        """Why no zones can be laid on the lungs' outline, if none can. Then there is no stage."""
+        return outline.shape_fault(self.sides, self.extent_mm)
 
     @cached_property
     def heart_on_left(self) -> float:
@@ -274,4 +279,15 @@ def _upright_chest(film: Radiograph, output: Outputs, unet: Runner) -> Chest | s
     sides = lung_sides(lungs)
     if np.count_nonzero(sides) < _SMALLEST_LUNGS * sides.size:
         return "no lungs were found: a very dense chest, or a poor exposure"
-    return Chest(film, sides, turns, was_negative)
+    if outline.has_unsure_base(lungs):
+        sides = outline.without_overhangs(sides, [lungs, *_second_looks(film, unet)])
+    return Chest(film, outline.without_gas(sides), turns, was_negative)
+
+
+def _second_looks(film: Radiograph, unet: Runner) -> list[Array]:
+    """The U-Net's maps of the lungs for the film in other tones, and for its mirror image."""
+    small = resized(film.pixels, UNET_PX, UNET_PX)
+    views = (np.fliplr(small), *outline.other_tones(small))
+    mirrored, *toned = (lungs for lungs, _, _ in unet([standardised(view) for view in views]))
+    # In a mirror the two lungs change places.
+    return [mirrored[::-1, :, ::-1], *toned]
