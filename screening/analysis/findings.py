@@ -74,13 +74,15 @@ class ZoneFindings:
     """The small opacities in one zone.
 
     `spread` is the share of the zone that they lie in. `k` is the share that boxes cover, for the
-    three small size classes and the large one (the detector paper's Eq. 5).
+    three small size classes and the large one (the detector paper's Eq. 5). `level` is the
+    profusion before rounding, in subcategories above 0/0. Results of earlier releases have none.
     """
 
     profusion: Profusion
     spread: float
     count: int
     k: tuple[float, ...]
+    level: float | None = None
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ class Pneumoconiosis:
 class Opacity:
     """A box around an opacity, by its centre, from the top-left corner of the upright film.
 
-    `shape` is None for a large opacity.
+    `shape` is None for a large opacity. That may have an `outline`: the x and y of its corners.
     """
 
     x_mm: float
@@ -114,6 +116,7 @@ class Opacity:
     height_mm: float
     shape: Shape | None
     zone: Zone
+    outline: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True)

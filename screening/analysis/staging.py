@@ -91,7 +91,8 @@ def assess(
         large_opacity=ilo.large_opacity_category(reading, field.area_mm2(Zone.RU)),
         large_opacities=large,
         zones={
-            zone: _zone_findings(zone, grade, opacities, field) for zone, grade in grades.items()
+            zone: _zone_findings(zone, grades[zone], level, opacities, field)
+            for zone, level in zip(cells, levels, strict=True)
         },
     )
     return findings, f"no stage: {obstacle}" if obstacle else None
@@ -114,7 +115,7 @@ def _score(levels: Sequence[float], large_count: int) -> float:
 
 
 def _zone_findings(
-    zone: Zone, grade: ZoneGrade, opacities: Sequence[Opacity], field: LungField
+    zone: Zone, grade: ZoneGrade, level: float, opacities: Sequence[Opacity], field: LungField
 ) -> ZoneFindings:
     in_zone = [opacity for opacity in opacities if opacity.zone == zone]
     covered_mm2 = [0.0] * (_LARGE_SIZE_CLASS + 1)
@@ -124,7 +125,7 @@ def _zone_findings(
     zone_mm2 = field.area_mm2(zone)
     shares = tuple(round(min(area / zone_mm2, 1), 4) for area in covered_mm2)
     small_count = sum(opacity.shape is not None for opacity in in_zone)
-    return ZoneFindings(grade.profusion, grade.spread, small_count, shares)
+    return ZoneFindings(grade.profusion, grade.spread, small_count, shares, round(level, 2))
 
 
 def _obstacle(chest: Chest, reading: Reading, staging: gbz70.Staging) -> str | None:

@@ -22,7 +22,8 @@ from screening.imaging.spacing import Spacing
 from screening.progress import tracked
 from screening.runtime.runner import Runner
 from screening.sheets.forms import read_classification
-from screening.sheets.rows import Row, read_rows, snake_case
+from screening.sheets.headings import snake_case
+from screening.sheets.rows import Row, read_rows
 from screening.standards.classification import Classification
 from screening.standards.reading import Profusion
 

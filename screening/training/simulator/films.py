@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,7 @@ from screening.imaging.radiograph import Array, to_bytes
 from screening.networks.anchors import MM_PER_PX
 from screening.runtime.runner import Runner
 from screening.sheets import forms
+from screening.standards.classification import Classification
 from screening.training.augment import vendor_processing
 from screening.training.simulator.cases import Order, Renderer, simulate_case
 from screening.training.simulator.disease import Painted
@@ -32,6 +34,31 @@ _COLUMNS = (
     "spacing_y_mm",
     *forms.COLUMNS,
 )
+
+
+@dataclass(frozen=True)
+class PaintedFilm:
+    """A whole film with simulated disease, before any vendor's processing."""
+
+    pixels: Array
+    spacing_mm: Array
+    truth: Classification
+    mass_boxes: Sequence[tuple[float, ...]]
+
+
+def painted_film(
+    rng: np.random.Generator, chest: Chest, order: Order, renderer: Renderer
+) -> PaintedFilm:
+    """Paints the ordered disease into a healthy chest, at the size of its `film.pixels`."""
+    field = lung_field(chest)
+    depth_mm = lung_depth_mm(field.zones, 4 * MM_PER_PX)
+    painted, truth = simulate_case(rng, field, depth_mm, order, renderer)
+    film_size = chest.film.pixels.shape[::-1]
+    spacing_mm = np.divide(chest.extent_mm, film_size)
+    to_film = _to_film(field, spacing_mm)
+    change = cv2.warpAffine(painted.pixels - field.pixels, to_film, film_size)
+    pixels = (chest.film.pixels + change).clip(0, 1)
+    return PaintedFilm(pixels, spacing_mm, truth, list(_mass_boxes(painted, to_film)))
 
 
 def write_films(
@@ -60,23 +87,14 @@ def write_films(
         for number in range(count):
             rng = np.random.default_rng([seed, number])
             example, chest = backgrounds[number % len(backgrounds)]
-            field = lung_field(chest)
-            depth_mm = lung_depth_mm(field.zones, 4 * MM_PER_PX)
-            painted, truth = simulate_case(rng, field, depth_mm, order, renderer)
-
-            film_size = chest.film.pixels.shape[::-1]
-            spacing_mm = np.divide(chest.extent_mm, film_size)
-            to_film = _to_film(field, spacing_mm)
-            change = cv2.warpAffine(painted.pixels - field.pixels, to_film, film_size)
-            pixels = (chest.film.pixels + change).clip(0, 1)
-            if processed:
-                pixels = vendor_processing(pixels, rng)
-
+            film = painted_film(rng, chest, order, renderer)
+            pixels = vendor_processing(film.pixels, rng) if processed else film.pixels
             name = f"simulated-{number + 1:05}.png"
             if not cv2.imwrite(str(folder / name), to_bytes(pixels)):
                 raise ScreeningError(f"cannot write {folder / name}")
-            manifest.writerow(_manifest_cells(name, example, spacing_mm) | forms.as_cells(truth))
-            marks.writerows((name, "Mass", *box) for box in _mass_boxes(painted, to_film))
+            cells = _manifest_cells(name, example, film.spacing_mm)
+            manifest.writerow(cells | forms.as_cells(film.truth))
+            marks.writerows((name, "Mass", *box) for box in film.mass_boxes)
 
 
 def _manifest_cells(name: str, background: Example, spacing_mm: Array) -> dict[str, str]:

@@ -7,7 +7,7 @@ import numpy as np
 from screening.evaluation.dataset import Example
 from screening.imaging.radiograph import Array
 from screening.networks.layout import LEARNT_FINDINGS
-from screening.sheets.rows import snake_case
+from screening.sheets.headings import snake_case
 
 UNKNOWN = -1
 _FINDING_BY_WORD = {
