@@ -6,6 +6,8 @@ from dataclasses import dataclass
 MAX_MEGABYTES = 200
 MAX_BYTES = MAX_MEGABYTES * 2**20
 MAX_CELLS = 10_000_000
+UNSAVED_FORMULA = "(a formula with no saved value)"
+"""The text of such a cell. It counts as filled, and reading it is an error."""
 
 
 @dataclass(frozen=True)

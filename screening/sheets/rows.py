@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
@@ -13,8 +14,8 @@ from typing import TypeVar
 from screening.errors import ScreeningError
 from screening.sheets import headings
 from screening.sheets.delimited import SEPARATORS, decoded, read_delimited
-from screening.sheets.headings import snake_case as snake_case
-from screening.sheets.lines import MAX_BYTES, MAX_CELLS, MAX_MEGABYTES, SheetLine
+from screening.sheets.headings import snake_case
+from screening.sheets.lines import MAX_BYTES, MAX_CELLS, MAX_MEGABYTES, UNSAVED_FORMULA, SheetLine
 from screening.sheets.workbooks import Worksheet, read_workbook
 
 T = TypeVar("T")
@@ -47,7 +48,13 @@ class Row:
                 "more cells than the header has columns: give every column a heading, "
                 "and in CSV put quotes around a value that holds the separator"
             )
-        return self.cells.get(column, "")
+        text = self.cells.get(column, "")
+        if text == UNSAVED_FORMULA:
+            raise self.error(
+                f"{column} is a formula with no saved value: "
+                "open the workbook in a spreadsheet program, and save it"
+            )
+        return text
 
     def number(self, column: str) -> float | None:
         """The cell's number, written with a decimal point or a decimal comma."""
@@ -146,13 +153,16 @@ def read_table(
     aliases: Mapping[str, str] = _NONE,
     encoding: str = "utf-8",
     mapping: Mapping[str, str] = _NONE,
+    *,
+    content: bytes | None = None,
 ) -> SheetContents:
     """The rows below the line that names every required column, from every sheet that has one.
 
     `aliases` gives the column for other names, which are in snake case without its underscores.
     `mapping` is the user's own choice of a column for a heading, from `headings.parse_mapping`.
+    With `content`, the file is not opened, and `path` only names it in messages.
     """
-    content = _content(path)
+    content = _checked(path, _content(path) if content is None else content)
     reader = _TableReader(SheetContents(path), required, aliases, mapping)
     if content.startswith(_WORKBOOK_SIGNATURE):
         reader.read_sheets(read_workbook(path, content))
@@ -168,14 +178,34 @@ def read_table(
     return table
 
 
+def likely_headings(path: Path, content: bytes, encoding: str) -> list[str]:
+    """The cells of a file's likeliest header, for a user to say what they mean.
+
+    That is the first of the fullest lines near the top.
+    """
+    tops: list[SheetLine] = []
+    if _checked(path, content).startswith(_WORKBOOK_SIGNATURE):
+        for sheet in read_workbook(path, content):
+            tops += sheet.lines[:_TITLE_LINES] if sheet.is_visible else []
+    else:
+        text = decoded(path, content, encoding)
+        for separator in SEPARATORS:
+            with suppress(ScreeningError):
+                tops += islice(read_delimited(path, text, separator), _TITLE_LINES)
+    return max((list(line.cells.values()) for line in tops), key=len, default=[])
+
+
 def _content(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             # It may be a pipe, whose size is not known beforehand.
             megabytes = iter(partial(file.read, 2**20), b"")
-            content = b"".join(islice(megabytes, MAX_MEGABYTES + 1))
+            return b"".join(islice(megabytes, MAX_MEGABYTES + 1))
     except OSError as error:
         raise ScreeningError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _checked(path: Path, content: bytes) -> bytes:
     if len(content) > MAX_BYTES:
         raise ScreeningError(f"{path} is past the limit of {MAX_MEGABYTES} MB")
     if content.startswith(_OLD_WORKBOOK_SIGNATURE):

@@ -12,8 +12,11 @@ from typing import Any
 from xml.etree.ElementTree import Element, iterparse
 
 from screening.errors import ScreeningError
-from screening.sheets.lines import MAX_BYTES, MAX_CELLS, MAX_MEGABYTES, SheetLine
+from screening.sheets.lines import MAX_BYTES, MAX_CELLS, MAX_MEGABYTES, UNSAVED_FORMULA, SheetLine
 
+_NAMESPACE = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+_FORMULA_TAG = f"{_NAMESPACE}f"
+_VALUE_TAG = f"{_NAMESPACE}v"
 _MOST_PACKING = 100
 """A real workbook unpacks to 5 to 30 times its size."""
 _ALWAYS_SMALL_BYTES = 5 * 2**20
@@ -80,7 +83,11 @@ def _lines(path: Path, sheet: Any) -> Iterator[SheetLine]:
         if element.tag == CELL_TAG:
             reference = element.get("r")
             column_number = coordinate_to_tuple(reference)[1] if reference else column_number + 1
-            if len(element) and (text := _text(ReadOnlyCell(sheet, **parser.parse_cell(element)))):
+            if _is_unsaved_formula(element):
+                cells[column_number - 1] = UNSAVED_FORMULA
+            elif len(element) and (
+                text := _text(ReadOnlyCell(sheet, **parser.parse_cell(element)))
+            ):
                 cells[column_number - 1] = text
             continue
         row_number = int(float(element.get("r", row_number + 1)))
@@ -88,6 +95,18 @@ def _lines(path: Path, sheet: Any) -> Iterator[SheetLine]:
             yield SheetLine(f"{path}, sheet {sheet.title}, row {row_number}", cells, max(cells) + 1)
         cells = {}
         column_number = 0
+
+
+def _is_unsaved_formula(cell: Element) -> bool:
+    """Whether a program wrote the cell's formula without working it out.
+
+    A formula whose result is empty text is saved with that type, and an empty value.
+    """
+    if cell.find(_FORMULA_TAG) is None:
+        return False
+    saved = cell.findtext(_VALUE_TAG)
+    is_empty_text = saved == "" and cell.get("t") == "str"
+    return not (saved or is_empty_text or cell.get("t") == "inlineStr")
 
 
 def _finished_elements(sheet: Any, tags: set[str], last: str) -> Iterator[Element]:

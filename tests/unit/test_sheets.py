@@ -187,3 +187,17 @@ def test_cells_are_read_as_they_were_shown(as_xlsx):
         ["41", "", "1970-02-14", "0.5"],
         ["7", "", "True", ""],
     ]
+
+
+def test_a_formula_gives_its_saved_value_and_one_with_none_is_an_error(as_xlsx):
+    saved = (
+        '<row><c t="str"><f>A2</f><v>W2</v></c><c t="str"><f>""</f><v></v></c>'
+        '<c><f>1-1</f><v>0</v></c><c t="str"><f>A2</f></c></row>'
+    )
+    path = as_xlsx(North=[HEADER, ["W1", "=A2", "driller"], ["=A2"]], extra_xml=saved)
+    partly, wholly, worked_out = read_rows(path, ["worker_id"])
+    assert partly.text("job") == "driller"
+    assert [worked_out.text(column) for column in HEADER[:3]] == ["W2", "", "0"]
+    for row, column in [(partly, "name"), (wholly, "worker_id"), (worked_out, "note")]:
+        with pytest.raises(ScreeningError, match=f"row .: {column} is a formula with no saved"):
+            row.text(column)
