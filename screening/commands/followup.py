@@ -67,15 +67,13 @@ def list_events(
     output: OutputOption = None,
 ) -> None:
     """List the events, oldest first. `report recalls` shows what is still owed."""
-    from screening.programme.followup import FollowUpRow, listed
+    from screening.programme.followup import listed
     from screening.programme.lookup import find_person
-    from screening.reports.tables import Report
+    from screening.reports.lists import followup_report
 
     target = Output.chosen(form, output)
     settings, database = open_store()
     with database.snapshot() as connection:
         person = None if worker is None else find_person(connection, worker, issuer)
         rows = listed(connection, person)
-    notes = ["This list holds medical findings, and is not for employers."]
-    report = Report.of("Follow-up", FollowUpRow, rows, notes)
-    target.write(report, settings, database, "followup_exported")
+    target.write(followup_report(rows), settings, database, "followup_exported")

@@ -9,7 +9,7 @@ from screening.commands.common import EmployerOption, IssuerOption, StudyArgumen
 from screening.commands.output import DocumentFormatOption, FormatOption, Output, OutputOption
 from screening.dates import today
 from screening.papers import Language, Standard
-from screening.rules.recalls import RecallKind
+from screening.rules.recalls import DUE_WITHIN_DAYS, RecallKind
 
 app = typer.Typer(help="Documents, histories, recalls, totals and quality.", no_args_is_help=True)
 OnOption = Annotated[
@@ -52,15 +52,15 @@ def recalls(
     ] = None,
     within: Annotated[
         int, typer.Option(min=0, max=3650, metavar="DAYS", help="How far ahead 'due' looks.")
-    ] = 60,
+    ] = DUE_WITHIN_DAYS,
     on: OnOption = None,
     form: FormatOption = None,
     output: OutputOption = None,
 ) -> None:
     """Who needs a referral, a retake, a first film or the next one."""
     from screening.programme.lookup import find_employers
-    from screening.programme.recalls import Recall, recalls
-    from screening.reports.tables import Report
+    from screening.programme.recalls import recalls
+    from screening.reports.lists import recalls_report
 
     target = Output.chosen(form, output)
     day = on.date() if on else today()
@@ -69,9 +69,7 @@ def recalls(
         employers = find_employers(connection, employer) if employer else []
         found = recalls(connection, settings, day, within, employers)
     rows = [row for row in found if kind in (None, row.kind)]
-    warning = "This list holds medical findings, and is not for employers."
-    notes = [f"{len(rows)} recalls on {day}. {warning}"]
-    target.write(Report.of("Recalls", Recall, rows, notes), settings, database, "recalls_exported")
+    target.write(recalls_report(rows, day), settings, database, "recalls_exported")
 
 
 @app.command()
@@ -115,20 +113,15 @@ def quality(
     output: OutputOption = None,
 ) -> None:
     """The models against the readers, and drift in each device's share of flagged films."""
-    from screening.programme.quality import Quality, quality
-    from screening.reports.tables import Report
+    from screening.programme.quality import quality
+    from screening.reports.lists import quality_report
 
     target = Output.chosen(form, output)
     day = on.date() if on else today()
     settings, database = open_store()
     with database.transaction() as connection:
         rows = list(quality(connection, day, recent))
-    notes = [
-        f"'Lately' is films taken in the {recent} days to {day}."
-        " Drift may be the device's, or the workers'.",
-        "Readers who saw the models' findings agree with them more than blind ones would.",
-    ]
-    target.write(Report.of("Quality", Quality, rows, notes), settings, database, "quality_exported")
+    target.write(quality_report(rows, day, recent), settings, database, "quality_exported")
 
 
 @app.command()

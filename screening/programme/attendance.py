@@ -14,9 +14,10 @@ from sqlalchemy import Connection
 from screening.dates import months_after
 from screening.programme.lookup import find_employers
 from screening.rules.exposure import months_between_films
+from screening.rules.recalls import DUE_WITHIN_DAYS
 from screening.store import attendance, roster
 
-_DUE_SOON = timedelta(days=60)
+_DUE_SOON = timedelta(days=DUE_WITHIN_DAYS)
 
 
 class AttendanceState(StrEnum):
@@ -53,9 +54,9 @@ def attendance_list(
 ) -> AttendanceList:
     """The list as of a day. Films of a later day do not count."""
     spellings = find_employers(connection, employer)
-    staff = [worker for worker in roster.everyone(connection) if worker.employer in spellings]
+    staff = roster.of_employers(connection, spellings)
     last_films = attendance.last_films(connection, spellings, day)
-    periods = roster.periods(connection)
+    periods = roster.periods(connection, [worker.id for worker in staff])
     attendees = []
     for worker in sorted(staff, key=lambda each: (each.identity.patient_id, each.id)):
         last_film = last_films.get(worker.id)

@@ -6,10 +6,11 @@ from datetime import date
 
 from sqlalchemy import Connection
 
-from screening.programme.lookup import find_person, find_study
+from screening.programme.lookup import Person, find_person, find_study
 from screening.rules.doubts import NO_ONES
 from screening.rules.identity import Identity, Link
 from screening.store import audit, links, roster, studies
+from screening.store.studies import Study
 from screening.text import person_name
 
 
@@ -58,18 +59,18 @@ def settle(
     header is not changed. Returns whether the worker's exposure makes it a referral.
     """
     study = find_study(connection, study_name, filed_under)
-    link = NO_ONES if worker_id is None else _link_to(connection, worker_id, issuer)
+    person = None if worker_id is None else find_person(connection, worker_id, issuer)
+    return settle_as(connection, study, person)
+
+
+def settle_as(connection: Connection, study: Study, person: Person | None) -> bool:
+    """Makes a study this person's, or no one's. Returns whether that makes it a referral."""
+    link = Link(person.worker_id, person.identity.person) if person else NO_ONES
     former = Link(study.worker_id, study.person, study.conflict)
     referred = links.settle(connection, links.Move(study.id, former, link))
     detail = {"study": study.id, "worker": link.worker_id, "was": study.worker_id}
     audit.record(connection, audit.local_user(), "identity_settled", **detail)
     return study.id in referred
-
-
-def _link_to(connection: Connection, patient_id: str, issuer: str | None) -> Link:
-    """The link to a worker, or to someone who is not on the roster but has films."""
-    person = find_person(connection, patient_id, issuer)
-    return Link(person.worker_id, person.identity.person)
 
 
 def _in_words(listed: Identity) -> str:

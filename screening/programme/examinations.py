@@ -6,7 +6,7 @@ from datetime import date
 
 from sqlalchemy import Connection
 
-from screening.programme.lookup import find_person
+from screening.programme.lookup import Person, find_person
 from screening.rules import overdue
 from screening.rules.exposure import Period, dust_years
 from screening.rules.identity import Identity
@@ -48,19 +48,24 @@ def worker_history(
     """
     person = find_person(connection, patient_id, issuer)
     who = person.identity
+    periods, own = periods_and_studies(connection, person)
     if person.worker_id:
-        periods = roster.periods(connection, [person.worker_id])[person.worker_id]
-        own = studies.of_worker(connection, person.worker_id)
         about = _about(who, periods)
     else:
-        periods = []
-        own = studies.of_person(connection, who.person or "")
         about = [f"{person_name(who.name)}, ID {who.patient_id}, not on the roster"]
     for event in followups.of_person(connection, who, person.worker_id):
         told = f"{event.happened_on}: {event.event} ({event.done_by})"
         about.append(f"{told}: {event.note}" if event.note else told)
     about += filter(None, [films_in_doubt(connection, who)])
-    return about, _examinations(connection, own, periods, clock)
+    return about, examinations(connection, own, periods, clock)
+
+
+def periods_and_studies(connection: Connection, person: Person) -> tuple[list[Period], list[Study]]:
+    """A person's periods of exposure, and their studies from the oldest on."""
+    if person.worker_id is None:
+        return [], studies.of_person(connection, person.identity.person or "")
+    periods = roster.periods(connection, [person.worker_id])[person.worker_id]
+    return periods, studies.of_worker(connection, person.worker_id)
 
 
 def films_in_doubt(connection: Connection, who: Identity) -> str | None:
@@ -77,20 +82,21 @@ def _about(who: Identity, periods: Sequence[Period]) -> list[str]:
     return lines
 
 
-def _examinations(
+def examinations(
     connection: Connection, own: Sequence[Study], periods: Sequence[Period], clock: Clock
 ) -> list[Examination]:
+    """A row for each of one person's studies, which are given from the oldest on."""
     study_ids = [study.id for study in own]
     found = verdicts.of_studies(connection, study_ids)
     suggestions = history.suggestions(connection, study_ids)
     late = overdue_among(connection, study_ids, clock)
-    examinations = []
+    rows = []
     earlier: list[Verdict] = []
     for study in own:
         verdict = found[study.id]
         suggestion = suggestions.get(study.id)
         suggested = suggestion.classification if suggestion else None
-        examinations.append(
+        rows.append(
             Examination(
                 study_date=study.taken_on,
                 accession_number=study.accession_number,
@@ -109,4 +115,4 @@ def _examinations(
             )
         )
         earlier.append(verdict)
-    return examinations
+    return rows

@@ -80,26 +80,36 @@ def progress_of(connection: Connection, worker_id: int | None, identity: Identit
 
 
 def progress_of_workers(
-    connection: Connection, workers: Sequence[Worker], visits: Mapping[int, Sequence[Visit]]
+    connection: Connection,
+    workers: Sequence[Worker],
+    visits: Mapping[int, Sequence[Visit]],
+    events: Sequence[FollowUp],
 ) -> dict[int, Progress]:
-    """Where each of these workers stands, by their ids. `visits` are by those ids too."""
+    """Where each of these workers stands, by their ids.
+
+    `visits` are by those ids too. `events` are oldest first, and may include other people's.
+    """
     found = _verdicts_of_the_referred(connection, [visits.get(each.id, ()) for each in workers])
-    events = _by_patient_id(connection)
+    by_patient_id = defaultdict(list)
+    for event in events:
+        by_patient_id[event.patient_id].append(event)
     standing = {}
     for worker in workers:
-        under_id = events.get(worker.identity.patient_id, ())
+        under_id = by_patient_id.get(worker.identity.patient_id, ())
         own = [each for each in under_id if each.is_of(worker.identity, worker.id)]
         standing[worker.id] = progress(visits.get(worker.id, ()), found, own)
     return standing
 
 
-def progress_of_others(connection: Connection, people: Sequence[Sequence[Visit]]) -> list[Progress]:
+def progress_of_others(
+    connection: Connection, people: Sequence[Sequence[Visit]], events: Sequence[FollowUp]
+) -> list[Progress]:
     """Where each person who is not on the roster stands, from each one's visits."""
     found = _verdicts_of_the_referred(connection, people)
-    events = defaultdict[str | None, list[FollowUp]](list)
-    for event in followups.of_everyone(connection):
-        events[Identity(event.patient_id, event.issuer, "", None).person].append(event)
-    return [progress(own, found, events.get(own[-1].person, ())) for own in people]
+    by_person = defaultdict[str | None, list[FollowUp]](list)
+    for event in events:
+        by_person[Identity(event.patient_id, event.issuer, "", None).person].append(event)
+    return [progress(own, found, by_person.get(own[-1].person, ())) for own in people]
 
 
 def listed(connection: Connection, person: Person | None) -> list[FollowUpRow]:
@@ -123,13 +133,6 @@ def listed(connection: Connection, person: Person | None) -> list[FollowUpRow]:
         )
         for each in events
     ]
-
-
-def _by_patient_id(connection: Connection) -> dict[str, list[FollowUp]]:
-    events = defaultdict(list)
-    for event in followups.of_everyone(connection):
-        events[event.patient_id].append(event)
-    return events
 
 
 def _verdicts_of_the_referred(

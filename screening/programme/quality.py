@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -11,12 +11,14 @@ from sqlalchemy import Connection
 from screening.evaluation.metrics import weighted_kappa
 from screening.rules.priority import FINDINGS, Rank
 from screening.rules.verdict import Outcome
+from screening.standards.reading import Profusion
 from screening.store import outcomes
 from screening.store.outcomes import ScreenedStudy
 
 _FEWEST_FOR_DRIFT = 30
 _DRIFT_SIGMAS = 3
 ALL_DEVICES = "all devices"
+RECENT_DAYS = 30
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,13 @@ class Quality:
 
 def quality(connection: Connection, on: date, recent_days: int) -> Iterator[Quality]:
     """A row for each model version and device. A study counts once, by its leading film."""
+    return quality_of(outcomes.screened_studies(connection), on, recent_days)
+
+
+def quality_of(screened: Iterable[ScreenedStudy], on: date, recent_days: int) -> Iterator[Quality]:
+    """The rows of `quality` for these studies alone."""
     groups = defaultdict(list)
-    for study in outcomes.screened_studies(connection):
+    for study in screened:
         groups[study.models, ""].append(study)
         groups[study.models, study.device or "unnamed"].append(study)
     last_earlier_day = on - timedelta(days=recent_days)
@@ -85,12 +92,15 @@ def _percent(flags: Sequence[bool]) -> float | None:
 
 
 def _kappa(studies: Sequence[ScreenedStudy]) -> float | None:
-    by_readers = []
-    by_models = []
-    for study in studies:
-        profusion = study.standing.overall_profusion() if study.standing else None
-        if profusion:
-            by_readers.append(profusion.rank)
-            by_models.append(study.suggested_profusion.rank)
-    kappa = weighted_kappa(by_readers, by_models)
+    return kappa_of(
+        (study.standing.overall_profusion(), study.suggested_profusion)
+        for study in studies
+        if study.standing
+    )
+
+
+def kappa_of(pairs: Iterable[tuple[Profusion | None, Profusion | None]]) -> float | None:
+    """Quadratic kappa over the pairs that have both profusions, or None if neither side varies."""
+    ranks = [(one.rank, other.rank) for one, other in pairs if one and other]
+    kappa = weighted_kappa([one for one, _ in ranks], [other for _, other in ranks])
     return None if math.isnan(kappa) else round(kappa, 2)

@@ -1,6 +1,6 @@
 """The list of whom to call back, and why."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -13,7 +13,7 @@ from screening.rules.identity import Worker
 from screening.rules.recalls import Call, RecallKind, Visit, next_film, retake
 from screening.rules.verdict import readers_progression
 from screening.settings import Settings
-from screening.store import outcomes, roster, studies
+from screening.store import followups, outcomes, roster, studies
 from screening.store.studies import Study
 from screening.text import person_name
 
@@ -51,26 +51,44 @@ def recalls(
     if employers:
         workers = [worker for worker in workers if worker.employer in employers]
         others = []
-    of_workers = progress_of_workers(connection, workers, visits.by_worker)
+    events = followups.of_everyone(connection)
+    of_workers = progress_of_workers(connection, workers, visits.by_worker, events)
     periods = roster.periods(connection)
-    found = []
+    found: list[Recall] = []
     for worker in workers:
         own = of_workers[worker.id]
-        calls = list(_calls_from_films(own))
-        if not (own.has_left or retake(own.visits)):
-            by_dust = months_between_films(periods[worker.id], settings.recall_months)
-            months = own.months_between_films(by_dust)
-            calls += filter(None, [next_film(own.visits, months, on, within_days)])
-        for call in calls:
-            recall = _of_worker(call, worker, periods[worker.id], own.visits, on)
-            found.append(_with_what_is_owed(recall, own, on))
-    of_others = progress_of_others(connection, others)
-    unlisted = [(own, call) for own in of_others for call in _calls_from_films(own)]
-    last_studies = studies.with_ids(connection, [own.visits[-1].study_id for own, _ in unlisted])
-    for own, call in unlisted:
-        recall = _of_unlisted(call, last_studies[own.visits[-1].study_id])
-        found.append(_with_what_is_owed(recall, own, on))
+        found += recalls_of_worker(
+            worker, periods[worker.id], own, settings.recall_months, on, within_days
+        )
+    of_others = progress_of_others(connection, others, events)
+    called = [own for own in of_others if any(_calls_from_films(own))]
+    last_studies = studies.with_ids(connection, [own.visits[-1].study_id for own in called])
+    for own in called:
+        found += recalls_of_unlisted(own, last_studies[own.visits[-1].study_id], on)
     return sorted(found, key=_place)
+
+
+def recalls_of_worker(
+    worker: Worker,
+    periods: Sequence[Period],
+    own: Progress,
+    recall_months: Mapping[str, int],
+    on: date,
+    within_days: int,
+) -> Iterator[Recall]:
+    """One worker's recalls as of a day."""
+    calls = list(_calls_from_films(own))
+    if not (own.has_left or retake(own.visits)):
+        months = own.months_between_films(months_between_films(periods, recall_months))
+        calls += filter(None, [next_film(own.visits, months, on, within_days)])
+    for call in calls:
+        yield _with_what_is_owed(_of_worker(call, worker, periods, own.visits, on), own, on)
+
+
+def recalls_of_unlisted(own: Progress, last_study: Study, on: date) -> Iterator[Recall]:
+    """The recalls of someone who is not on the roster, as of a day."""
+    for call in _calls_from_films(own):
+        yield _with_what_is_owed(_of_unlisted(call, last_study), own, on)
 
 
 def _calls_from_films(own: Progress) -> Iterator[Call]:

@@ -8,9 +8,9 @@ from itertools import chain
 
 from sqlalchemy import Connection
 
-from screening.programme.roster_file import Listed, RosterFile, merged
+from screening.programme.roster_file import BadRow, Listed, RosterFile, merged
 from screening.rules.exposure import Period, has_asbestos, together
-from screening.rules.identity import by_loose_id, difference
+from screening.rules.identity import by_loose_id, difference, loose_id
 from screening.store import audit, links, roster
 from screening.store.database import Database
 from screening.store.queries import chunks
@@ -22,22 +22,30 @@ from screening.store.turns import in_turns
 class RosterReport:
     """What an import did: workers `added`, `updated` and `unchanged`, and the rows left out.
 
-    `referred` holds the studies that have become referrals, now that their exposure is known.
+    `changes` is what was stored of each added or updated worker. `referred` holds the studies that
+    have become referrals, now that their exposure is known.
     """
 
     counts: Counter[str] = field(default_factory=Counter)
-    problems: list[str] = field(default_factory=list)
+    changes: list[WorkerRecord] = field(default_factory=list)
+    bad_rows: list[BadRow] = field(default_factory=list)
     referred: set[int] = field(default_factory=set)
+
+    @property
+    def problems(self) -> list[str]:
+        """Each bad row's place and problem."""
+        return [str(each) for each in self.bad_rows]
 
 
 def import_roster(
     database: Database, file: RosterFile, *, replace: bool, dry_run: bool
 ) -> RosterReport:
     """Adds workers and periods, and takes nothing away. With `replace`, the file overrules."""
-    report = RosterReport(problems=list(file.problems))
+    report = RosterReport(bad_rows=list(file.bad_rows))
 
     def take_in(connection: Connection, listed: Sequence[Listed]) -> None:
         changes = list(_changes(connection, file, listed, report, replace=replace))
+        report.changes += [record for record, _ in changes]
         if dry_run or not changes:
             return
         roster.save(connection, [record for record, _ in changes])
@@ -52,7 +60,7 @@ def import_roster(
 
     in_turns(database, chunks(list(file.workers.values())), take_in, read_only=dry_run)
     if not dry_run:
-        report.referred.update(_join_films(database))
+        report.referred.update(_join_films(database, file))
     return report
 
 
@@ -85,7 +93,8 @@ def _changes(
             if doubt:
                 advice = "give another person another ID, or correct this one with --replace"
                 problem = f"the worker ID is on the roster, but {doubt}: {advice}"
-                report.problems.append(str(each.row.error(problem)))
+                key = (identity.patient_id, identity.issuer)
+                report.bad_rows.append(BadRow(key, each.row, problem))
                 continue
             identity = merged(worker.identity, identity)
             periods = together(former, periods, ends_are_given=ends_are_given)
@@ -98,11 +107,16 @@ def _changes(
             yield WorkerRecord(worker.id, identity, periods, details), former
 
 
-def _join_films(database: Database) -> list[int]:
-    """Decides anew whose each unsettled study is, and returns those that become referrals."""
+def _join_films(database: Database, file: RosterFile) -> list[int]:
+    """Decides anew whose the studies with the file's IDs are. Returns those that become referrals.
+
+    That covers unchanged workers too, so that an import that was cut short can be repeated.
+    """
+    loose_ids = {loose_id(patient_id) for patient_id, _ in file.workers}
     with database.transaction() as connection:
         workers = by_loose_id(roster.everyone(connection))
-        study_ids = links.unsettled_ids(connection)
+        filmed = [each for each in links.ids_in_headers(connection) if loose_id(each) in loose_ids]
+        study_ids = links.unsettled_ids(connection, filmed)
     with database.writing() as connection:
         links.adopt_settled(connection)
     join = partial(links.decide_again, workers=workers)

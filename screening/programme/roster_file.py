@@ -14,7 +14,7 @@ from screening.rules.exposure import Period
 from screening.rules.identity import Details, Identity, difference
 from screening.sheets.dates import DayOrder, day_order, parse_span
 from screening.sheets.headings import parse_mapping
-from screening.sheets.rows import Row, read_table
+from screening.sheets.rows import Column, Row, read_table
 from screening.text import clean
 
 _DATES = (*SOURCES["birth_date"], *SOURCES["exposure_start"], *SOURCES["exposure_end"])
@@ -27,6 +27,7 @@ _SEXES = {
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 _YOUNGEST_YEARS = 5
 _EARLIEST_BIRTH = date(1900, 1, 1)
+WorkerKey = tuple[str, str]
 
 
 @dataclass
@@ -39,28 +40,59 @@ class Listed:
     details: Details
 
 
+@dataclass(frozen=True)
+class BadRow:
+    """A row that keeps its worker out of the import. `key` is the worker's ID and issuer."""
+
+    key: WorkerKey
+    row: Row
+    problem: str
+
+    @classmethod
+    def of(cls, key: WorkerKey, row: Row, error: ScreeningError) -> "BadRow":
+        """The bad row for an error that `Row.error` made."""
+        return cls(key, row, str(error).removeprefix(f"{row.place}: "))
+
+    def __str__(self) -> str:
+        return str(self.row.error(self.problem))
+
+
 @dataclass
 class RosterFile:
     """A file's workers, by ID and issuer.
 
     A worker with a bad row is left out whole, since half a history would mislead. `unread` names
-    the filled columns and sheets that were not used.
+    the filled columns and sheets that were not used. `rows` has every row, with its worker's key.
     """
 
-    workers: dict[tuple[str, str], Listed] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+    workers: dict[WorkerKey, Listed] = field(default_factory=dict)
+    rows: list[tuple[WorkerKey, Row]] = field(default_factory=list)
+    bad_rows: list[BadRow] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
     missing_columns: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
 
+    @property
+    def problems(self) -> list[str]:
+        """Each bad row's place and problem."""
+        return [str(each) for each in self.bad_rows]
+
 
 def read_roster(
-    path: Path, *, issuer: str, order: DayOrder | None, encoding: str, columns: Sequence[str] = ()
+    path: Path,
+    *,
+    issuer: str,
+    order: DayOrder | None,
+    encoding: str,
+    columns: Sequence[str] = (),
+    content: bytes | None = None,
 ) -> RosterFile:
-    """Reads a roster file.
+    """Reads a roster file, or the `content` of one that was uploaded under that name.
 
     `issuer` applies to the rows that name none. `columns` are the user's own, as HEADING=COLUMN.
     """
-    table = read_table(path, ["worker_id"], ALIASES, encoding, parse_mapping(columns, COLUMNS))
+    mapping = parse_mapping(columns, COLUMNS)
+    table = read_table(path, ["worker_id"], ALIASES, encoding, mapping, content=content)
     table.refuse_unread_lists()
     rows = table.rows
     if not rows:
@@ -68,20 +100,21 @@ def read_roster(
     order = order or day_order(row.cells.get(column, "") for row in rows for column in _DATES)
     present = {column.name for column in table.columns}
     roster = RosterFile(
+        columns=table.columns,
         missing_columns=[fact for fact, names in SOURCES.items() if present.isdisjoint(names)],
         unread=[
             *map(str, table.unused_columns(COLUMNS)),
             *(f"sheet {sheet.title}, which {sheet.reason}" for sheet in table.unread_sheets),
         ],
     )
-    spoilt = set()
     for row in rows:
         key = (clean(row.cells.get("worker_id", "")), clean(row.cells.get("issuer", "") or issuer))
+        roster.rows.append((key, row))
         try:
             _add(roster, row, key, order)
         except ScreeningError as error:
-            roster.problems.append(str(error))
-            spoilt.add(key)
+            roster.bad_rows.append(BadRow.of(key, row, error))
+    spoilt = {each.key for each in roster.bad_rows}
     roster.workers = {key: listed for key, listed in roster.workers.items() if key not in spoilt}
     return roster
 
@@ -92,10 +125,10 @@ def merged(old: Identity, new: Identity) -> Identity:
     return replace(best_birth, name=new.name or old.name)
 
 
-def _add(roster: RosterFile, row: Row, key: tuple[str, str], order: DayOrder | None) -> None:
+def _add(roster: RosterFile, row: Row, key: WorkerKey, order: DayOrder | None) -> None:
     birth = _span(row, "birth_date", order)
     identity = Identity(*key, _name(row), *_birth(row, birth))
-    _check_id(row, identity.patient_id, file_has_details=roster.missing_columns != list(SOURCES))
+    _check_id(row, file_has_details=roster.missing_columns != list(SOURCES))
     details = _details(row)
     start = _span(row, "exposure_start", order)
     end = _span(row, "exposure_end", order)
@@ -117,10 +150,12 @@ def _add(roster: RosterFile, row: Row, key: tuple[str, str], order: DayOrder | N
         listed.periods.append(period)
 
 
-def _check_id(row: Row, worker_id: str, *, file_has_details: bool) -> None:
+def _check_id(row: Row, *, file_has_details: bool) -> None:
+    worker_id = clean(row.text("worker_id"))
     if not worker_id:
         raise row.error("the worker ID is empty")
-    if file_has_details and not any(map(row.text, ("issuer", *_DETAILS))):
+    has_more = row.text("issuer") or any(map(row.text, _DETAILS))
+    if file_has_details and not has_more:
         advice = "fill it in, or remove it if it is a total or a remark"
         raise row.error(f"the row has nothing but a worker ID: {advice}")
     if _ROUNDED.fullmatch(worker_id):

@@ -6,7 +6,7 @@ from itertools import chain
 from screening.programme import reading_rule
 from screening.programme.followup import progress_of_others, progress_of_workers
 from screening.settings import Settings
-from screening.store import outcomes, pending, readings, roster, studies
+from screening.store import followups, outcomes, pending, readings, roster, studies
 from screening.store.database import Database
 from screening.text import person_name
 
@@ -49,8 +49,10 @@ def gained_referrals(database: Database) -> list[str]:
         visits = outcomes.visits(connection)
         study_ids = []
         workers = roster.everyone(connection)
-        of_workers = progress_of_workers(connection, workers, visits.by_worker)
-        for own in chain(of_workers.values(), progress_of_others(connection, visits.of_others)):
+        events = followups.of_everyone(connection)
+        of_workers = progress_of_workers(connection, workers, visits.by_worker, events)
+        of_others = progress_of_others(connection, visits.of_others, events)
+        for own in chain(of_workers.values(), of_others):
             referred = [referral.visit.study_id for referral in own.referrals]
             if referred and gained.issuperset(referred):
                 study_ids.append(referred[-1])

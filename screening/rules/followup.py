@@ -11,7 +11,7 @@ from screening.rules.recalls import Visit, open_referrals
 from screening.rules.verdict import Verdict
 
 DAYS_TO_NOTIFY = 30
-_MONTHS_AFTER_REFERRAL = 12
+MONTHS_AFTER_REFERRAL = 12
 
 
 class Event(StrEnum):
@@ -118,6 +118,11 @@ class Progress:
         return {referral.visit.study_id for referral in self.referrals}
 
     @property
+    def open_findings(self) -> dict[int, list[str]]:
+        """What each study with an open referral is referred for, by its id."""
+        return {each.visit.study_id: sorted(findings_of(each.verdict)) for each in self.referrals}
+
+    @property
     def notify_by(self) -> date | None:
         """The first day by which the person must hear of a finding, or None if they know all."""
         return min(filter(None, (each.notify_by for each in self.referrals)), default=None)
@@ -140,7 +145,7 @@ class Progress:
 
     def months_between_films(self, by_dust: int) -> int:
         """The interval that the person's dusts give, or a shorter one if they are watched."""
-        return min(by_dust, _MONTHS_AFTER_REFERRAL) if self.is_watched else by_dust
+        return min(by_dust, MONTHS_AFTER_REFERRAL) if self.is_watched else by_dust
 
     def next_film_due(self, by_dust: int) -> date | None:
         """The day of the next film, or None if the person has left or has never had one."""

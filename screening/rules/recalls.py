@@ -9,6 +9,9 @@ from screening.analysis.findings import Status
 from screening.dates import months_after
 from screening.rules.verdict import Outcome
 
+DUE_WITHIN_DAYS = 60
+"""How far ahead a film counts as due, unless a user says otherwise."""
+
 
 class RecallKind(StrEnum):
     """Why a person is called back, the most pressing first."""

@@ -1,8 +1,8 @@
 """Follow-up events. They are only ever added to."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 
 from sqlalchemy import ColumnElement, Connection, select, true
 
@@ -50,6 +50,23 @@ def of_person(connection: Connection, identity: Identity, worker_id: int | None)
 def of_everyone(connection: Connection) -> list[FollowUp]:
     """Every event, oldest first."""
     return _where(connection, true())
+
+
+def under_ids(connection: Connection, patient_ids: Collection[str]) -> list[FollowUp]:
+    """The events under these patient IDs, whatever their issuers, oldest first."""
+    return _where(connection, followups.c.patient_id.in_(patient_ids))
+
+
+def recorded_since(connection: Connection, instant: datetime) -> list[FollowUp]:
+    """The events that were recorded from an instant on, oldest first."""
+    return _where(connection, followups.c.at >= instant)
+
+
+def newest(connection: Connection, start: int, size: int) -> list[FollowUp]:
+    """Some of the events, from the last one recorded back."""
+    chosen = select(followups.c.id).order_by(followups.c.id.desc()).offset(start).limit(size)
+    found = _where(connection, followups.c.id.in_(chosen))
+    return sorted(found, key=lambda each: each.id, reverse=True)
 
 
 def _where(connection: Connection, condition: ColumnElement[bool]) -> list[FollowUp]:

@@ -35,9 +35,18 @@ class Move:
     link: Link
 
 
-def unsettled_ids(connection: Connection) -> Sequence[int]:
-    """The ids of the studies whose link no person has decided."""
-    return connection.scalars(select(studies.c.id).where(_UNSETTLED).order_by(studies.c.id)).all()
+def ids_in_headers(connection: Connection) -> Sequence[str]:
+    """Every patient ID that a study's header has."""
+    return connection.scalars(select(studies.c.patient_id).distinct()).all()
+
+
+def unsettled_ids(connection: Connection, patient_ids: Sequence[str]) -> list[int]:
+    """The ids of the studies with these patient IDs whose link no person has decided, in order."""
+    found: list[int] = []
+    for chunk in chunks(patient_ids):
+        query = select(studies.c.id).where(_UNSETTLED, studies.c.patient_id.in_(chunk))
+        found += connection.scalars(query)
+    return sorted(found)
 
 
 def in_headers(connection: Connection, patient_id: str) -> list[Identity]:

@@ -1,11 +1,11 @@
 """Every study's outcome in bulk, for recalls, totals, quality and training."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import date
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select, true
 
 from screening.analysis.findings import Status
 from screening.rules.recalls import Visit
@@ -66,9 +66,26 @@ class SignedFilm:
 
 def visits(connection: Connection) -> Visits:
     """Everyone's studies."""
+    return _visits(connection, true())
+
+
+def visits_of_some(
+    connection: Connection,
+    worker_ids: Collection[int],
+    people: Collection[str],
+    study_ids: Collection[int],
+) -> Visits:
+    """The studies of these workers and these unlisted people, and these that are no one's."""
+    of_workers = _visits(connection, studies.c.worker_id.in_(worker_ids))
+    of_others = _visits(connection, studies.c.person.in_(people) | studies.c.id.in_(study_ids))
+    return Visits(of_workers.by_worker, of_others.of_others)
+
+
+def _visits(connection: Connection, condition: ColumnElement[bool]) -> Visits:
+    query = _VISITS.add_columns(studies.c.worker_id).where(condition)
     found = Visits()
     others = defaultdict[str | int, list[Visit]](list)
-    for *values, worker_id in connection.execute(_VISITS.add_columns(studies.c.worker_id)):
+    for *values, worker_id in connection.execute(query):
         visit = Visit(*values)
         if worker_id:
             found.by_worker[worker_id].append(visit)
@@ -101,8 +118,10 @@ def attendance(connection: Connection, first_day: date, last_day: date) -> Atten
     return Attendance(*(set(connection.scalars(query)) for query in (examined, signed, referred)))
 
 
-def screened_studies(connection: Connection) -> Iterator[ScreenedStudy]:
-    """Each study whose leading film is screened."""
+def screened_studies(
+    connection: Connection, last_signed: int | None = None
+) -> Iterator[ScreenedStudy]:
+    """Each study whose leading film is screened, or only so many that were signed last."""
     suggested = results.c.findings["pneumoconiosis", "profusion"].as_string()
     query = (
         select(results.c.models, images.c.device, studies.c.taken_on, results.c.rank, suggested)
@@ -112,6 +131,16 @@ def screened_studies(connection: Connection) -> Iterator[ScreenedStudy]:
         .outerjoin(readings, readings.c.id == studies.c.reading_id)
         .where(studies.c.status == Status.SCREENED)
     )
+    if last_signed:
+        newest = (
+            select(studies.c.id)
+            .select_from(readings.join(studies))
+            .where(studies.c.reading_id == readings.c.id, studies.c.signed.is_not(False))
+            .order_by(readings.c.id.desc())
+            .limit(last_signed)
+            .correlate(None)
+        )
+        query = query.where(studies.c.id.in_(newest))
     for models, device, day, rank, profusion, signed, outcome, cells in connection.execute(query):
         standing = stored_classification(cells) if cells else None
         signed_outcome = outcome if signed else None

@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from screening.rules.exposure import Period, present_employer
 from screening.rules.identity import Details, Identity, Worker, loose_id
-from screening.store.queries import columns_for
+from screening.store.queries import chunks, columns_for
 from screening.store.tables import exposures, workers
 
 _WORKERS = select(workers.c.id, workers.c.employer, *columns_for(Identity, workers))
@@ -44,6 +44,29 @@ def with_id(connection: Connection, worker_id: int) -> Worker:
     return _worker(connection.execute(_WORKERS.where(workers.c.id == worker_id)).one())
 
 
+def with_ids(connection: Connection, worker_ids: Collection[int]) -> dict[int, Worker]:
+    """The workers whose rows have these ids, by id."""
+    rows = connection.execute(_WORKERS.where(workers.c.id.in_(worker_ids)))
+    return {row.id: _worker(row) for row in rows}
+
+
+def of_employers(connection: Connection, spellings: Sequence[str]) -> list[Worker]:
+    """The workers whose present employer has one of these names."""
+    rows = connection.execute(_WORKERS.where(workers.c.employer.in_(spellings)))
+    return [_worker(row) for row in rows]
+
+
+def headcounts(connection: Connection) -> dict[str, int]:
+    """How many present workers each spelling of an employer has, in the spellings' order."""
+    query = select(workers.c.employer, func.count()).group_by(workers.c.employer)
+    return dict(sorted((employer, count) for employer, count in connection.execute(query)))
+
+
+def dusts(connection: Connection) -> Sequence[str]:
+    """Every spelling of a dust."""
+    return connection.scalars(select(exposures.c.dust).distinct()).all()
+
+
 def details(connection: Connection, worker_id: int) -> Details:
     """One worker's details."""
     return details_of(connection, [worker_id])[worker_id]
@@ -68,8 +91,12 @@ def periods(
     if worker_ids is None:
         rows = connection.execute(_PERIODS).all()
     else:
-        known = [worker_id for worker_id in worker_ids if worker_id is not None]
-        rows = connection.execute(_PERIODS_OF, {"ids": known}).all() if known else []
+        known = list({worker_id for worker_id in worker_ids if worker_id is not None})
+        rows = [
+            row
+            for chunk in chunks(known)
+            for row in connection.execute(_PERIODS_OF, {"ids": chunk})
+        ]
     for worker_id, *values in rows:
         found[worker_id].append(Period(*values))
     return found

@@ -3,6 +3,7 @@
 Lists filter and sort by those columns. Nothing else writes them.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from sqlalchemy import Connection, bindparam, exists, select, update
 
 from screening.analysis.findings import Status
 from screening.rules.exposure import has_asbestos
+from screening.rules.followup import findings_of
 from screening.rules.priority import Concern, Rank
 from screening.rules.summary import (
     NOT_SCREENED_YET,
@@ -39,11 +41,13 @@ class _Derived:
     reading_id: int | None
     outcome: str | None
     conclusion: str | None
+    referred_for: str | None
     recheck: str | None
     counts_asbestos: bool
 
     @classmethod
     def of(cls, summary: Summary, found: Verdict) -> "_Derived":
+        is_referral = found.outcome == Outcome.REFERRAL
         return cls(
             rank=None if summary.rank is None else int(summary.rank),
             status=summary.status,
@@ -55,6 +59,7 @@ class _Derived:
             reading_id=found.standing.reading.id if found.standing else None,
             outcome=found.outcome,
             conclusion=found.conclusion,
+            referred_for=json.dumps(sorted(findings_of(found))) if is_referral else None,
             recheck=found.recheck,
             counts_asbestos=found.counts_asbestos,
         )
