@@ -24,6 +24,7 @@ from screening.commands import (
     simulate,
     status,
     train,
+    user,
     worklist,
 )
 from screening.errors import ScreeningError
@@ -41,6 +42,7 @@ for command in (
     services.serve,
     services.listen,
     services.worker,
+    services.web,
     scan.scan,
     ingest.ingest,
     status.status,
@@ -58,6 +60,7 @@ app.add_typer(roster.app, name="roster")
 app.add_typer(reading.app, name="reading")
 app.add_typer(followup.app, name="followup")
 app.add_typer(report.app, name="report")
+app.add_typer(user.app, name="user")
 app.add_typer(pacs.app, name="pacs")
 app.add_typer(models.app, name="models")
 app.add_typer(audit.app, name="audit")

@@ -243,7 +243,9 @@ class Site:
         self.home = folder / "home"
         self.port = free_port()
         self.services = []
-        self.settings = {"home": self.home, "port": self.port, "minimum_free_mb": 10, **settings}
+        self.web_port = free_port()
+        ports = {"port": self.port, "web_port": self.web_port}
+        self.settings = {"home": self.home, **ports, "minimum_free_mb": 10, **settings}
         self.program = [SCREENING]
 
     @property
@@ -251,9 +253,10 @@ class Site:
         own = {f"SCREENING_{name.upper()}": str(value) for name, value in self.settings.items()}
         return os.environ | self.variables | own
 
-    def run(self, *arguments, code=0):
+    def run(self, *arguments, code=0, stdin=None):
         done = subprocess.run(
             [*self.program, *map(str, arguments)],
+            input=stdin,
             env=self.environment,
             capture_output=True,
             text=True,
@@ -264,7 +267,7 @@ class Site:
 
     def start(self, command, *prefix, wait=True):
         log = self.folder / f"{command}-{len(self.services)}.log"
-        port = self.port if wait and command != "worker" else None
+        port = {"worker": None, "web": self.web_port}.get(command, self.port) if wait else None
         self.services.append(
             Process([*prefix, self.program[-1], command], log, port, env=self.environment)
         )

@@ -20,6 +20,13 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 DEADLINE_SECONDS = 26
 
 
+def end_at_once_on_signal() -> None:
+    """Ends the process on either signal, until a server puts its own handlers in place."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: os._exit(0))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+
 class StopSignal:
     """Listens for the signals. Make it on the main thread, before anything that takes time."""
 

@@ -1,9 +1,7 @@
 """Keeps worker processes alive. A worker may die or freeze, and the next film must be screened."""
 
 import logging
-import multiprocessing
 import os
-import signal
 import sys
 import threading
 import time
@@ -13,15 +11,13 @@ from multiprocessing.process import BaseProcess
 
 from screening.errors import ScreeningError
 from screening.hardware import may_have_gpu
-from screening.logs import start_logging
 from screening.settings import Settings
+from workers.children import SPAWN, ask_to_end, begin_as_child
 from workers.watchdog import LOADING_SECONDS
 
 log = logging.getLogger(__name__)
-_SPAWN = multiprocessing.get_context("spawn")
 _POLL_SECONDS = 0.2
 _RESTART_SECONDS = 1.0
-_GRACE_SECONDS = 20
 
 
 def supervise(settings: Settings, stop: threading.Event) -> None:
@@ -42,7 +38,7 @@ def _gpus(stop: threading.Event) -> list[str | None]:
     if not may_have_gpu():
         return []
     deadline = time.monotonic() + LOADING_SECONDS
-    with _SPAWN.Pool(1) as child:
+    with SPAWN.Pool(1) as child:
         answer = child.apply_async(_count_gpus)
         while not answer.ready():
             if stop.wait(_POLL_SECONDS) or time.monotonic() > deadline:
@@ -70,9 +66,9 @@ def _keep_alive(settings: Settings, gpu: str | None, stop: threading.Event) -> N
 
 def _run_one_worker(settings: Settings, gpu: str | None, stop: threading.Event) -> None:
     """Starts a worker, and returns when it is gone."""
-    reports, childs_end = _SPAWN.Pipe(duplex=False)
+    reports, childs_end = SPAWN.Pipe(duplex=False)
     with reports, childs_end:
-        child = _SPAWN.Process(target=_work, args=(settings, gpu, childs_end), name="worker")
+        child = SPAWN.Process(target=_work, args=(settings, gpu, childs_end), name="worker")
         child.start()
         try:
             log.info("worker started", extra={"pid": child.pid})
@@ -96,21 +92,14 @@ def _watch(child: BaseProcess, reports: Connection, stop: threading.Event) -> No
         if time.monotonic() > deadline:
             log.error("worker stalled; starting another", extra={"pid": child.pid})
             return
-    child.terminate()
-    if child.pid and child.is_alive():
-        # A process that was stopped by a signal hears no other until it is continued.
-        os.kill(child.pid, signal.SIGCONT)
-    child.join(_GRACE_SECONDS)
+    ask_to_end(child)
 
 
 def _work(settings: Settings, gpu: str | None, reports: Connection) -> None:
     """The whole life of a worker process."""
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-    # Ctrl-C must reach the supervisor alone, which then stops the worker in good order.
-    os.setpgrp()
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    start_logging()
+    begin_as_child()
     # Celery prints notices to standard output, which would break into the JSON log.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     # Imported here, so that the networks stay out of the parent, which may be the listener.
@@ -121,9 +110,3 @@ def _work(settings: Settings, gpu: str | None, reports: Connection) -> None:
     except ScreeningError as error:
         log.error("cannot work", extra={"reason": str(error)})
         sys.exit(1)
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

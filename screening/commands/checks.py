@@ -16,11 +16,12 @@ from screening.pacs.peers import associated, check_status
 from screening.pacs.tls import server_context
 from screening.programme.operating_point import check_flag_rate
 from screening.settings import Settings
-from screening.store import commitments, heartbeats, integrity, models, outbox
+from screening.store import accounts, commitments, heartbeats, integrity, models, outbox
 from screening.store.counts import read_counts
 from screening.store.database import Database
 from screening.store.files import FileStore
 from screening.store.inventory import ListedImage
+from screening.web import exposure
 from workers.app import create_app, send_wake_up
 
 _OTHERS_MAY_LOOK = 0o077
@@ -95,14 +96,28 @@ def _listener(site: Installation) -> str:
     address = bind_address(site.settings)
     port = site.settings.port
     tls = "with TLS" if server_context(site.settings) else "without TLS"
+    _check_open(address, port, "screening serve")
+    return f"{address}:{port} is open, {tls}"
+
+
+def _station(site: Installation) -> str:
+    settings = site.settings
+    address = exposure.listening_address(settings)
+    with site.database.transaction() as connection:
+        everyone = accounts.every(connection)
+    if not everyone:
+        return "there is no account, so `screening serve` does not run it"
+    _check_open(address, settings.web_port, "screening web")
+    signers = sum(account.may_sign for account in everyone)
+    return f"{exposure.own_url(settings)} is open; {signers} of {len(everyone)} accounts can sign"
+
+
+def _check_open(address: str, port: int, command: str) -> None:
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(address, address)
     try:
         socket.create_connection((reachable, port), timeout=3).close()
     except OSError:
-        raise ScreeningError(
-            f"nothing listens on {address}:{port}: run `screening serve`"
-        ) from None
-    return f"{address}:{port} is open, {tls}"
+        raise ScreeningError(f"nothing listens on {address}:{port}: run `{command}`") from None
 
 
 def _queue(site: Installation) -> str:
@@ -185,6 +200,7 @@ CHECKS: dict[str, Callable[[Installation], str]] = {
     "models": _models,
     "thresholds": _thresholds,
     "listener": _listener,
+    "station": _station,
     "pacs": _pacs,
     "queue": _queue,
     "images": _images,

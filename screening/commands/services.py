@@ -1,4 +1,4 @@
-"""`screening serve`, `listen` and `worker`."""
+"""`screening serve`, `listen`, `worker` and `web`."""
 
 import logging
 import threading
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from screening.commands.common import open_store
 from screening.errors import DatabaseUnavailableError
 from screening.logs import start_logging
-from workers.stopping import StopSignal
+from workers.stopping import StopSignal, end_at_once_on_signal
 
 if TYPE_CHECKING:
     from screening.settings import Settings
@@ -23,14 +23,20 @@ _DATABASE_PATIENCE_SECONDS = 30
 
 
 def serve() -> None:
-    """Migrate the database, then run the listener and a worker on this machine until SIGTERM."""
+    """Migrate the database, then run the listener and a worker on this machine until SIGTERM.
+
+    Once there is an account, it runs the reading station too.
+    """
     stop = _start_service()
     from screening.programme.upgrading import gained_referrals
     from screening.store import jobs
+    from screening.web.exposure import listening_address
+    from workers.station import keep_station
     from workers.supervisor import supervise
 
     def prepare() -> "tuple[Settings, Database]":
         settings, database = _open_for_work(upgrade=True)
+        listening_address(settings)
         # Whatever was claimed before a crash is screened now, not when its lease ends.
         jobs.release(database, jobs.holders(database))
         if gained := gained_referrals(database):
@@ -42,12 +48,14 @@ def serve() -> None:
 
     settings, database = _wait_for_database(prepare)
     listener = _listener(settings, database)
-    # The workers are supervised from a thread, so that they and the listener stop side by side.
-    with ThreadPoolExecutor(1) as pool, listener:
+    # The children are supervised from threads, so that they and the listener stop side by side.
+    with ThreadPoolExecutor(2) as pool, listener:
         stop.allow_time_to_finish()
         supervisor = pool.submit(supervise, settings, stop.requested)
+        station = pool.submit(keep_station, settings, database, stop.requested)
         stop.requested.wait()
     supervisor.result()
+    station.result()
 
 
 def listen() -> None:
@@ -66,6 +74,22 @@ def worker() -> None:
     settings, _ = _wait_for_database(lambda: _open_for_work(upgrade=False))
     stop.allow_time_to_finish()
     supervise(settings, stop.requested)
+
+
+def web() -> None:
+    """Run the reading station until SIGTERM, for readers and clerks to use in a browser."""
+    end_at_once_on_signal()
+    start_logging()
+    from screening.store import accounts
+    from screening.web.server import run_station
+
+    settings, database = _wait_for_database(lambda: open_store(tell=log.warning))
+    with database.transaction() as connection:
+        if not accounts.any_exist(connection):
+            log.warning("no one can sign in yet: run `screening user add NAME --role admin`")
+    # The server forks, and no connection may be shared across that.
+    database.close()
+    run_station(settings)
 
 
 def _start_service() -> StopSignal:

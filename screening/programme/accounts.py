@@ -12,8 +12,9 @@ from sqlalchemy import Connection
 
 from screening.errors import ScreeningError
 from screening.rules.accounts import SIGNERS, Account, Role, name_key
-from screening.store import accounts, audit, sessions
+from screening.store import accounts, audit, sessions, studies
 from screening.store.database import Database
+from screening.store.studies import Study
 from screening.store.tables import now
 
 SHORTEST_PASSWORD = 8
@@ -32,9 +33,11 @@ class Refusal(Enum):
     BAD_NAME = f"a name needs a letter or a digit, and at most {LONGEST_NAME} printable characters"
     NAME_TAKEN = "that name is taken by the account {name!r}"
     UNKNOWN = "there is no account named {name!r}: see `screening user list`"
+    NO_READINGS = "no reading bears the name {name!r}"
     CANNOT_BE_BLIND = "only a physician or a reader can read blind"
     PASSWORD_LENGTH = f"a password needs {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters"
     PASSWORD_GUESSABLE = "that password is the account's name, or repeats a few characters"
+    PASSWORDS_DIFFER = "the two passwords differ"
 
 
 class AccountError(ScreeningError):
@@ -68,13 +71,22 @@ def add(
     return account
 
 
-def add_former_name(database: Database, account: Account, name: str) -> None:
-    """Makes the readings that were signed under another name this account's own."""
-    name = _tidy_name(name)
+def link_former_name(database: Database, account: Account, name: str) -> list[Study]:
+    """Makes the readings that were signed under another name this account's own.
+
+    It gives the studies that the person has signed under both this name and another.
+    """
     with database.writing() as connection:
         _refuse_if_taken(connection, name)
-        accounts.add_name(connection, account.id, name)
-        _audit(connection, "account_name_added", account, former_name=name)
+        readers = accounts.readers(connection)
+        spellings = [reader for reader in readers if name_key(reader) == name_key(name)]
+        if not spellings:
+            raise AccountError(Refusal.NO_READINGS, name)
+        accounts.add_name(connection, account.id, spellings[0])
+        _audit(connection, "account_name_linked", account, former_name=spellings[0])
+        own_names = list(filter(account.is_named, readers))
+        read_twice = accounts.studies_signed_by_both(connection, own_names, spellings)
+        return list(studies.with_ids(connection, read_twice).values())
 
 
 def set_password(database: Database, account: Account, password: str) -> None:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from screening.errors import ScreeningError
 from screening.programme.accounts import is_password, name_digest
-from screening.rules.accounts import Account, Attempt, wait_before
+from screening.rules.accounts import Account, Attempt, name_key, wait_before
 from screening.settings import Settings
 from screening.store import accounts, audit, sessions
 from screening.store.database import Database
@@ -21,6 +21,9 @@ _MARK_USED_EVERY = timedelta(seconds=30)
 
 class WrongPasswordError(ScreeningError):
     """The name is unknown, the account is disabled or the password is wrong. None is told."""
+
+    def __init__(self) -> None:
+        super().__init__("the name or the password is wrong")
 
 
 class TooSoonError(ScreeningError):
@@ -54,10 +57,15 @@ def idle_limit(settings: Settings) -> timedelta:
     return timedelta(minutes=settings.web_idle_minutes)
 
 
-def sign_in(settings: Settings, database: Database, name: str, password: str, address: str) -> str:
-    """Starts a session for whoever gives an account's password, and gives its token."""
-    attempt = Attempt(now(), name_digest(name), address)
+def prove(
+    settings: Settings, database: Database, name: str, password: str, address: str
+) -> tuple[Account, str]:
+    """The account whose name and password these are, and its password's hash.
+
+    A failure is audited, and slows the next attempt.
+    """
     with database.writing() as connection:
+        attempt = Attempt(now(), name_digest(name), address)
         sessions.sweep(connection, idle_limit(settings))
         wait = wait_before(attempt, sessions.failures(connection))
         if wait:
@@ -67,12 +75,25 @@ def sign_in(settings: Settings, database: Database, name: str, password: str, ad
         account, hashed = _credentials(connection, name)
     is_right = is_password(hashed, password)
     with database.writing() as connection:
-        # The account may have been disabled, or its password changed, during the check.
-        if account and is_right and _credentials(connection, name)[1] == hashed:
-            return _start(connection, account, attempt)
+        if is_right and account and hashed:
+            sessions.forgive(connection, attempt.name_digest, address)
+            return account, hashed
         whose = account.name if account else None
-        audit.record(connection, "web", "sign_in_failed", account=whose, address=address)
-    raise WrongPasswordError("the name or the password is wrong")
+        audit.record(connection, "station", "sign_in_failed", account=whose, address=address)
+    raise WrongPasswordError
+
+
+def sign_in(settings: Settings, database: Database, name: str, password: str, address: str) -> str:
+    """Starts a session for whoever gives an account's password, and gives its token."""
+    account, hashed = prove(settings, database, name, password, address)
+    token = new_token()
+    with database.writing() as connection, audit.acting_as(account.name):
+        # The account may have been disabled, or its password changed, during the check.
+        if _credentials(connection, name)[1] != hashed:
+            raise WrongPasswordError
+        sessions.start(connection, account.id, token)
+        audit.record(connection, audit.local_user(), "signed_in", address=address)
+    return token
 
 
 def resume(settings: Settings, database: Database, token: str, *, is_use: bool) -> SignedIn | None:
@@ -105,15 +126,8 @@ def sign_out(database: Database, session: Session) -> None:
 def _credentials(connection: Connection, name: str) -> tuple[Account | None, str | None]:
     """The account of this name, and its password's hash if it may sign in."""
     account = accounts.named(connection, name)
-    if account is None or account.disabled_at:
+    if account is None or name_key(name) != name_key(account.name):
+        return None, None
+    if account.disabled_at:
         return account, None
     return account, accounts.password_hash(connection, account.id)
-
-
-def _start(connection: Connection, account: Account, attempt: Attempt) -> str:
-    token = new_token()
-    sessions.forgive(connection, attempt.name_digest, attempt.address)
-    sessions.start(connection, account.id, token)
-    with audit.acting_as(account.name):
-        audit.record(connection, audit.local_user(), "signed_in", address=attempt.address)
-    return token

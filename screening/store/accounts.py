@@ -1,12 +1,13 @@
 """Accounts and their names. An account is never deleted, since readings bear its name."""
 
 from collections import defaultdict
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, exists, insert, select, true, update
+from sqlalchemy import ColumnElement, Connection, exists, insert, intersect, select, true, update
 
 from screening.rules.accounts import Account, Role, name_key
-from screening.store.tables import account_names, accounts, now, readings
+from screening.store.tables import account_names, accounts, now, readings, withdrawals
 
 
 def any_exist(connection: Connection) -> bool:
@@ -36,12 +37,29 @@ def password_hash(connection: Connection, account_id: int) -> str:
     return str(connection.scalar(query))
 
 
+def readers(connection: Connection) -> list[str]:
+    """Every name that a reading bears, in each of its spellings."""
+    return sorted(connection.scalars(select(readings.c.reader).distinct()))
+
+
 def readers_without_account(connection: Connection) -> list[str]:
     """The names on readings that are no account's, one spelling of each."""
     known = set(connection.scalars(select(account_names.c.key)))
-    readers = connection.scalars(select(readings.c.reader).distinct())
-    by_key = {name_key(reader): reader for reader in sorted(readers, reverse=True)}
+    by_key = {name_key(reader): reader for reader in reversed(readers(connection))}
     return [reader for key, reader in sorted(by_key.items()) if key not in known]
+
+
+def studies_signed_by_both(
+    connection: Connection, some_names: Collection[str], other_names: Collection[str]
+) -> Sequence[int]:
+    """The studies with a standing reading under one of some names, and under one of the others."""
+    is_withdrawn = exists().where(withdrawals.c.reading_id == readings.c.id)
+    standing = select(readings.c.study_id).where(~is_withdrawn)
+    both = intersect(
+        standing.where(readings.c.reader.in_(some_names)),
+        standing.where(readings.c.reader.in_(other_names)),
+    )
+    return connection.scalars(both).all()
 
 
 def add(

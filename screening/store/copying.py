@@ -17,11 +17,21 @@ from screening.errors import ScreeningError
 from screening.progress import tracked
 from screening.store import audit, integrity
 from screening.store.database import BEING_FILLED, MOVED, Database, migrate, revision_of
-from screening.store.tables import REVISION, UtcTime, audit_log, metadata
+from screening.store.tables import (
+    REVISION,
+    UtcTime,
+    audit_log,
+    holds,
+    metadata,
+    sessions,
+    sign_in_failures,
+)
 
 _PAGE = 2000
 _CLOSED_BY_A_MOVE = [name for name in metadata.tables if name != audit_log.name]
 """The audit log stays open, since exports and backups of the old database are audited."""
+_NOT_COPIED = ("alembic_version", sessions.name, sign_in_failures.name, holds.name)
+"""A restored backup must not bring back a session that has been revoked since."""
 
 
 def copy_rows(source: Connection, target: Connection) -> int:
@@ -41,9 +51,9 @@ def copy_rows(source: Connection, target: Connection) -> int:
 
 
 def _tables_of(connection: Connection) -> list[Table]:
-    """The tables that a database has, at any revision, with types that suit either kind."""
+    """The tables to copy, at any revision, with types that suit either kind."""
     found = MetaData()
-    found.reflect(connection, only=lambda name, _: name != "alembic_version")
+    found.reflect(connection, only=lambda name, _: name not in _NOT_COPIED)
     for table in found.tables.values():
         for column in table.columns:
             if isinstance(column.type, DateTime):

@@ -8,11 +8,11 @@ from sqlalchemy import Connection, Table, delete, exists, select, text, update
 
 from screening.errors import ScreeningError
 from screening.rules.identity import Identity
-from screening.store import audit, seals, tables, verdicts
+from screening.store import audit, seals, sessions, tables, verdicts
 from screening.store.database import Database
 from screening.store.jobs import IS_OPEN
 from screening.store.personal import Ids
-from screening.store.tables import audit_log, images, jobs, readings, studies
+from screening.store.tables import audit_log, drafts, images, jobs, readings, studies
 
 Redact = Callable[[str], str]
 _FINISHED = "erasure_finished"
@@ -64,6 +64,8 @@ def erase(
         audit.record(connection, audit.local_user(), seals.ERASED, **told)
         _redact(connection, images, "origin", redact)
         _redact_notes(connection, redact)
+        _redact_drafts(connection, redact)
+        sessions.forget_messages(connection)
 
 
 def erased_digests(database: Database) -> set[str]:
@@ -109,6 +111,15 @@ def _redact_notes(connection: Connection, redact: Redact) -> None:
         audit.record(connection, audit.local_user(), seals.REDACTED, **resealed)
         noted = select(readings.c.study_id).where(readings.c.id.in_(resealed.get("readings", ())))
         verdicts.refresh(connection, connection.scalars(noted.distinct()).all())
+
+
+def _redact_drafts(connection: Connection, redact: Redact) -> None:
+    """Redacts the drafts on other people's studies. The person's own went with their studies."""
+    for number, fields in connection.execute(select(drafts.c.id, drafts.c.fields)).all():
+        note = fields.get("note", "")
+        if redact(note) != note:
+            redacted = fields | {"note": redact(note)}
+            connection.execute(update(drafts).where(drafts.c.id == number).values(fields=redacted))
 
 
 def _redact(connection: Connection, table: Table, column: str, redact: Redact) -> list[int]:

@@ -53,9 +53,9 @@ def create_app(settings: Settings, database: Database) -> Flask:
         take_messages=context.take_messages,
     )
     app.context_processor(_page_values)
-    protect(app)
+    protect(app, settings)
     handle_errors(app)
-    own = (entrance.blueprint, accounts.blueprint)
+    own = (entrance.blueprint, accounts.blueprint, accounts.own_blueprint)
     for blueprint in (*own, *reading.BLUEPRINTS, *office.BLUEPRINTS):
         app.register_blueprint(blueprint)
     return app

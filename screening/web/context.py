@@ -11,6 +11,7 @@ from screening.settings import Settings
 from screening.store import audit, sessions
 from screening.store.database import Database
 from screening.store.sessions import Message
+from screening.text import clean
 from screening.web.access import access_to
 from screening.web.wording import StationWording
 
@@ -40,6 +41,11 @@ def visitor() -> SignedIn:
 def account() -> Account:
     """The account that is signed in."""
     return visitor().account
+
+
+def address() -> str:
+    """The browser's network address, or the one that a declared proxy gives for it."""
+    return clean(request.remote_addr or "")
 
 
 def may(endpoint: str) -> bool:

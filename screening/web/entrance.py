@@ -26,7 +26,7 @@ _LANGUAGE_KEPT_FOR = timedelta(days=365)
 def home() -> ResponseReturnValue:
     """Leads to the first page in the account's menu."""
     endpoints = [endpoint for endpoint, _ in menu_of(context.visitor())]
-    return redirect(url_for(next(iter(endpoints), "accounts.own")))
+    return redirect(url_for(next(iter(endpoints), "own_account.show_own")))
 
 
 @blueprint.get("/sign-in")
@@ -42,14 +42,19 @@ def sign_in_form() -> ResponseReturnValue:
 @public
 def sign_in() -> ResponseReturnValue:
     """Starts a session, and leads to the page that was wanted."""
+    name = request.form.get("name", "")
+    password = request.form.get("password", "")
+    database = context.database()
     try:
-        start_session(request.form.get("name", ""), request.form.get("password", ""))
+        token = sessions.sign_in(context.settings(), database, name, password, context.address())
     except TooSoonError as error:
         context.tell(context.words()("entrance.too_soon", seconds=error.seconds), "error")
         return _form(), HTTPStatus.TOO_MANY_REQUESTS, {"Retry-After": str(error.seconds)}
     except WrongPasswordError:
         context.tell(context.words()("entrance.wrong"), "error")
         return _form(), HTTPStatus.UNPROCESSABLE_ENTITY
+    _end_session()
+    give_token(token)
     return redirect(_next_page(), HTTPStatus.SEE_OTHER)
 
 
@@ -76,13 +81,6 @@ def choose_language(language: str) -> ResponseReturnValue:
         samesite="Lax",
     )
     return response
-
-
-def start_session(name: str, password: str) -> None:
-    """Signs this browser in, in place of any session that it has."""
-    address = request.remote_addr or ""
-    give_token(sessions.sign_in(context.settings(), context.database(), name, password, address))
-    _end_session()
 
 
 def _end_session() -> None:

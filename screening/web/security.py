@@ -1,21 +1,25 @@
 """The checks that every request passes, and the headers that every response carries."""
 
 import hmac
+from collections.abc import Iterable
 from contextlib import ExitStack
 from http import HTTPStatus
-from ipaddress import ip_address
 from urllib.parse import urlsplit
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from flask import Flask, abort, g, redirect, request, url_for
 from werkzeug import Response
+from werkzeug.middleware.proxy_fix import ProxyFix
 
 from screening.programme import sessions
+from screening.settings import Settings
 from screening.store import audit
-from screening.web import context
+from screening.web import context, exposure
 from screening.web.access import access_to
 from screening.web.errors import is_fetch, refuse
 
 _SAFE_METHODS = ("GET", "HEAD")
+_PEER = "screening.peer"
 _POLICY = (
     "default-src 'none'",
     "script-src 'self'",
@@ -38,9 +42,11 @@ _HEADERS = {
 _ONLY_HTTPS_FOR_A_YEAR = "max-age=31536000"
 
 
-def protect(app: Flask) -> None:
+def protect(app: Flask, settings: Settings) -> None:
     """Puts the checks before every route of an application, and the headers after."""
-    app.before_request(_check_host)
+    wrapped = _believing_proxies(app.wsgi_app, settings)
+    app.wsgi_app = wrapped  # type: ignore[method-assign,assignment]
+    app.before_request(_check_origin)
     app.before_request(_admit)
     app.after_request(_finish)
     app.teardown_request(_stop_acting)
@@ -70,24 +76,28 @@ def _token() -> str:
     return str(g.get("new_token") or request.cookies.get(_cookie_name(), ""))
 
 
-def _check_host() -> None:
-    """Refuses a name that is not ours, by which another site's page could reach the station."""
+def _believing_proxies(application: WSGIApplication, settings: Settings) -> WSGIApplication:
+    """Takes the browser's address, scheme and host from a declared proxy, and from no one else."""
+    behind_proxy = ProxyFix(application, x_for=1, x_proto=1, x_host=1)
+
+    def choose(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        environ[_PEER] = environ["REMOTE_ADDR"]
+        chosen = behind_proxy if exposure.is_proxy(settings, environ[_PEER]) else application
+        return chosen(environ, start_response)
+
+    return choose
+
+
+def _check_origin() -> None:
+    """Refuses a peer that should have come through the proxy, and a name that is not ours."""
+    if not exposure.may_connect(context.settings(), request.environ[_PEER]):
+        refuse(HTTPStatus.FORBIDDEN, "error.unencrypted")
     try:
         name = urlsplit(f"//{request.host}").hostname or ""
     except ValueError:
         name = ""
-    settings = context.settings()
-    own_names = {each.lower() for each in ("localhost", settings.web_host, *settings.web_names)}
-    if name not in own_names and not _is_address(name):
+    if not exposure.is_own_name(context.settings(), name):
         refuse(HTTPStatus.MISDIRECTED_REQUEST, "error.unknown_host")
-
-
-def _is_address(name: str) -> bool:
-    try:
-        ip_address(name)
-    except ValueError:
-        return False
-    return True
 
 
 def _admit() -> Response | None:
