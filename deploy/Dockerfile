@@ -19,6 +19,6 @@ ENV PATH=/opt/screening/bin:$PATH SCREENING_HOME=/data XDG_CACHE_HOME=/data/cach
 USER 10001
 WORKDIR /data
 VOLUME /data
-EXPOSE 11112
+EXPOSE 11112 8480
 ENTRYPOINT ["screening"]
 CMD ["serve"]

@@ -84,6 +84,23 @@ services:
       timeout: 30s
       start_period: 60s
 
+  web:
+    <<: *service
+    command: [web]
+    environment:
+      <<: *environment
+      SCREENING_WEB_HOST: 0.0.0.0
+      # What is sent to the published port arrives from this gateway, so it comes from the host itself.
+      SCREENING_WEB_PROXIES: 172.31.84.1
+    networks: [inside, browsers]
+    ports: ["127.0.0.1:8480:8480"]
+    cpu_shares: 512
+    healthcheck:
+      test: [CMD, screening, doctor, database, station]
+      interval: 60s
+      timeout: 30s
+      start_period: 60s
+
   worker: *worker
 
   gpu-worker:
@@ -101,6 +118,9 @@ networks:
   # No route out, and no port published: the database, the broker and the workers cannot be reached or reach anyone.
   inside: {internal: true}
   outside: {}
+  browsers:
+    ipam:
+      config: [{subnet: 172.31.84.0/29, gateway: 172.31.84.1}]
 
 volumes:
   data: {}

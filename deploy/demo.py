@@ -1,7 +1,9 @@
-"""Starts the daemon, sends it sample films as a PACS would, and prints the worklist."""
+"""Starts the daemon, sends it sample films as a PACS would, and says how to read them."""
 
 import json
 import os
+import secrets
+import shlex
 import shutil
 import socket
 import subprocess
@@ -17,6 +19,11 @@ from screening.imaging.disk import find_files, read_file
 from screening.imaging.header import read_dataset
 from screening.logs import silence_libraries
 from screening.pacs.peers import reserve_messages
+from screening.programme import accounts
+from screening.rules.accounts import Role
+from screening.settings import load_settings
+from screening.store.database import Database
+from screening.web.exposure import own_url
 
 HOME = Path(".demo").absolute()
 SCREENING = str(Path(sys.executable).with_name("screening"))
@@ -79,6 +86,19 @@ def run(films: list[Path], port: int, daemon: subprocess.Popen[bytes]) -> None:
     print(f"\nThe report with overlays: {HOME / 'worklist.html'}")
 
 
+def invite() -> None:
+    """Adds an account for each role with a random password, and says how to open the station."""
+    settings = load_settings()
+    database = Database(settings)
+    password = secrets.token_hex(6)
+    for role in Role:
+        accounts.add(database, role, role, password)
+    print("\nTo read these films in the reading station, run\n")
+    print(f"    SCREENING_HOME={shlex.quote(str(HOME))} {shlex.quote(SCREENING)} web\n")
+    print(f"and open {own_url(settings)} to sign in as physician, reader, clerk or admin.")
+    print(f"The password is {password}")
+
+
 def sample_films() -> list[Path]:
     """The paths of the `SAMPLES`."""
     return [Path(str(files("data_store") / "data" / name)) for name in SAMPLES]
@@ -107,6 +127,7 @@ def main() -> None:
             run(films, port, daemon)
         finally:
             daemon.terminate()
+    invite()
 
 
 if __name__ == "__main__":

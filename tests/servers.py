@@ -273,9 +273,10 @@ class Site:
         )
         return self.services[-1]
 
-    def fetch(self, path):
+    def fetch(self, path, port=None):
+        port = port or self.settings["metrics_port"]
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://127.0.0.1:{self.settings['metrics_port']}{path}") as response:
+        with opener.open(f"http://127.0.0.1:{port}{path}") as response:
             return response.read().decode()
 
     def problems(self):

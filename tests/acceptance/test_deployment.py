@@ -15,7 +15,8 @@ import yaml
 
 from screening.settings import Settings
 from tests import films
-from tests.servers import Orthanc, Process, Site, free_port, tool, wait_until
+from tests.browser import PASSWORD
+from tests.servers import Orthanc, Process, Site, free_port, is_open, tool, wait_until
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -41,6 +42,11 @@ def installed(tmp_path, monkeypatch):
         sysconfig.get_path("purelib")
     )
     return tmp_path / "venv/bin/screening"
+
+
+def files_of_the_station(package):
+    paths = (path.relative_to(package) for path in (package / "web").rglob("*.*"))
+    return {path for path in paths if "__pycache__" not in path.parts}
 
 
 def test_the_installed_wheel_does_the_main_job_and_connects_to_its_own_services_alone(
@@ -76,6 +82,7 @@ def test_the_installed_wheel_does_the_main_job_and_connects_to_its_own_services_
     ]
     try:
         daemon = site.start("serve", *watch)
+        site.run("user", "add", "Ada", "--role", "admin", "--password-stdin", stdin=PASSWORD)
         site.storescu(
             films.save(films.wrap(films.chest()), tmp_path / "chest.dcm")
         ).check_returncode()
@@ -84,6 +91,10 @@ def test_the_installed_wheel_does_the_main_job_and_connects_to_its_own_services_
             ("screened", "urgent")
         ]
         assert "<img" in site.run("worklist", "--format", "html").stdout
+        wait_until(lambda: is_open(site.web_port), "the station")
+        assert "Sign in" in site.fetch("/", site.web_port)
+        [package] = tmp_path.glob("venv/lib/*/site-packages/screening")
+        assert files_of_the_station(package) == files_of_the_station(ROOT / "screening")
     finally:
         site.close()
         pacs.stop()
@@ -110,9 +121,12 @@ def test_the_commands_of_the_compose_file(site, postgres, tmp_path):
     )
     given = {
         name.removeprefix("SCREENING_").lower(): value
-        for name, value in services["listener"]["environment"].items()
+        for name, value in services["web"]["environment"].items()
     }
     assert given.keys() - Settings.model_fields.keys() == {"pgpassword"}
+    [published] = services["web"]["ports"]
+    [browsers] = yaml.safe_load(compose)["networks"]["browsers"]["ipam"]["config"]
+    assert (published, given["web_proxies"]) == ("127.0.0.1:8480:8480", browsers["gateway"])
     site.settings |= {
         "database_url": postgres.new_database(),
         "broker_url": given["broker_url"].replace("redis:6379", f"127.0.0.1:{port}"),
@@ -120,7 +134,9 @@ def test_the_commands_of_the_compose_file(site, postgres, tmp_path):
     try:
         site.run(*services["migrate"]["command"])
         site.run(*services["listener"]["healthcheck"]["test"][2:], code=1)
-        for name in ("listener", "worker"):
+        site.run("user", "add", "Ada", "--role", "admin", "--password-stdin", stdin=PASSWORD)
+        assert "screening web" in site.run("doctor", "station", code=1).stdout
+        for name in ("listener", "worker", "web"):
             site.start(*services[name]["command"])
             site.run(*services[name]["healthcheck"]["test"][2:])
         site.storescu(films.save(films.wrap(films.chest()), tmp_path / "chest.dcm"))
