@@ -170,7 +170,7 @@ def test_erasure_reaches_drafts_and_waiting_messages(
     add(screened(), PatientID="GONE41", PatientName="Arden^Tomas")
     add(screened(), PatientID="STAYS42", PatientName="Reed^Ben")
     for study_id in (1, 2):
-        add_draft(database, account_of("reader"), study_id, "compare with Arden")
+        add_draft(database, account_of("reader"), study_id, "compare with Tomas Arden")
     admin = client_as("admin")
     admin.post(f"/accounts/{account_of('reader').id}/sign-out")
     screening("roster erase GONE41 --reason asked --yes")
