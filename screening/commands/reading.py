@@ -149,7 +149,7 @@ def add(
     with database.writing() as connection:
         signature = sign(connection, submission, to_pacs=bool(settings.send_results_to))
         [verdict] = verdicts.of_studies(connection, [signature.study.id]).values()
-    _print_signature(signature, verdict, submission.reader)
+    _print_signature(signature, verdict, signature.reader)
 
 
 def _zone_cells(options: list[str]) -> dict[str, str]:

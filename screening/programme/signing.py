@@ -1,19 +1,20 @@
 """Signs and withdraws readings, and says what each one changed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from sqlalchemy import Connection
 
 from screening.errors import ScreeningError
+from screening.programme.accounts import signing_name
 from screening.programme.lookup import find_study
 from screening.rules.amendments import Entry, laid_over, opinion_after
 from screening.rules.exposure import has_asbestos
 from screening.rules.readings import Opinion, SignedReading, by_reader, reader_key
 from screening.rules.verdict import Outcome
 from screening.sheets import forms
-from screening.store import audit, outbox, readings, roster, studies, verdicts
+from screening.store import accounts, audit, outbox, readings, roster, studies, verdicts
 from screening.store.readings import NewReading
 from screening.store.studies import Study
 from screening.text import users_words
@@ -46,11 +47,13 @@ class Submission:
 class Signature:
     """What became of a submission, with the study as it now stands.
 
+    `reader` is the name that it was signed under.
     `leaves_referral_open` says that an amendment shows no disease, and yet the referral goes on.
     """
 
     effect: Effect
     study: Study
+    reader: str
     changes: Sequence[str] = ()
     ended_referral: bool = False
     leaves_referral_open: bool = False
@@ -72,29 +75,33 @@ def sign(
     study = find_study(connection, submission.study_name, submission.patient_id)
     last_image_id = min(submission.last_image_id or study.last_image_id, study.last_image_id)
     everyones = by_reader(readings.of_studies(connection, [study.id])[study.id])
-    own = everyones.get(reader_key(submission.reader), [])
+    earlier_readers = [each[-1].reader for each in everyones.values()]
+    reader = signing_name(connection, submission.reader, earlier_readers)
+    submission = replace(submission, reader=reader)
+    own = everyones.get(reader_key(reader), [])
     earlier = own[-1].opinion if own else Opinion()
     if own and _repeats(submission.entry, last_image_id, own[-1]):
-        return Signature(Effect.UNCHANGED, study)
+        return Signature(Effect.UNCHANGED, study, reader)
     if from_sheet and _was_signed_before(connection, study.id, submission, last_image_id, own):
-        return Signature(Effect.SUPERSEDED, study)
+        return Signature(Effect.SUPERSEDED, study, reader)
 
     asbestos = has_asbestos(roster.periods(connection, [study.worker_id])[study.worker_id])
     opinion = opinion_after(submission.entry, earlier, asbestos_exposed=asbestos)
     effect = Effect.AMENDED if own else Effect.ADDED
     changes = _changes(earlier, opinion) if own else []
     if dry_run:
-        return Signature(effect, study, changes)
+        return Signature(effect, study, reader, changes)
 
     amends = own[-1].id if own else None
-    new = NewReading(study.id, submission.reader, opinion, last_image_id, study.rank, amends)
+    new = NewReading(study.id, reader, opinion, last_image_id, study.rank, amends)
     reading_id = readings.add(connection, new)
     if own and opinion.gives_reason_to_amend(earlier):
         verdicts.forget_exposure(connection, study.id)
     after, ended_referral = _judge_again(connection, study, reading_id, to_pacs=to_pacs)
     is_referral = after.outcome == Outcome.REFERRAL
     amends_to_clear = bool(own) and not opinion.shows_disease(asbestos_exposed=asbestos)
-    return Signature(effect, after, changes, ended_referral, is_referral and amends_to_clear)
+    leaves_referral_open = is_referral and amends_to_clear
+    return Signature(effect, after, reader, changes, ended_referral, leaves_referral_open)
 
 
 def withdraw(
@@ -107,8 +114,13 @@ def withdraw(
     reason = users_words(reason, "the reason")
     if not reason:
         raise ScreeningError("a withdrawal needs its reason, in --reason")
-    everyones = by_reader(readings.of_studies(connection, [study.id])[study.id])
-    own = everyones.get(reader_key(reader))
+    in_force = readings.of_studies(connection, [study.id])[study.id]
+    everyones = by_reader(in_force)
+    account = accounts.named(connection, reader)
+    if account:
+        own = [each for each in in_force if account.is_named(each.reader)]
+    else:
+        own = everyones.get(reader_key(reader), [])
     if not own:
         others = ", ".join(each[-1].reader for each in everyones.values()) or "no one"
         raise ScreeningError(f"{reader!r} has no reading of this study. It is read by {others}")

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sqlalchemy import Connection
+
 from screening.analysis.findings import Findings
 from screening.programme.lookup import find_employers
 from screening.rules import overdue
@@ -80,7 +82,6 @@ class Worklist:
         self._database = database
         self._files = FileStore(settings, database)
         self._clock = Clock(self.made_at, settings.overdue_days)
-        self._periods: dict[int | None, list[Period]] = {}
         with database.snapshot() as connection:
             named = wanted.employer
             employers = [] if named is None else find_employers(connection, named)
@@ -95,16 +96,8 @@ class Worklist:
         for page in chunks(self._ids, _PAGE):
             with self._database.transaction() as connection:
                 lines = worklist.lines(connection, page, self._clock)
-                unseen = {line.worker_id for line in lines} - self._periods.keys()
-                loaded = roster.periods(connection, unseen)
-                in_dispute = [
-                    each.id for each in lines if each.reading_state == ReadingState.DISPUTED
-                ]
-                disputes = {} if self.is_blind else verdicts.of_studies(connection, in_dispute)
-            self._periods.update((worker_id, loaded[worker_id]) for worker_id in unseen)
-            for line in lines:
-                row = self._row(line, self._periods[line.worker_id], disputes.get(line.id))
-                yield _blinded(row) if self.is_blind else row
+                rows = rows_of(connection, lines, self._clock, is_blind=self.is_blind)
+            yield from rows
 
     def pictures(self, row: WorklistRow) -> list[Picture]:
         """The overlay of the prior study, if there is one, and then the row's own."""
@@ -119,34 +112,48 @@ class Worklist:
             pictures.insert(0, Picture(path, str(prior.taken_on)))
         return [picture for picture in pictures if picture.path.exists()]
 
-    def _row(self, line: Line, periods: Sequence[Period], dispute: Verdict | None) -> WorklistRow:
-        is_overdue = bool(line.is_overdue)
-        return WorklistRow(
-            priority=overdue.priority(Rank(line.rank or Rank.UNSCREENED), overdue=is_overdue),
-            patient_id=line.shown_id,
-            patient_name=line.shown_name or line.roster_name or "",
-            reason="; ".join(_reasons(line, dispute)),
-            status=line.status,
-            accession_number=line.accession_number,
-            study_date=line.study_date.isoformat() if line.study_date else None,
-            received_at=line.received_at.astimezone().isoformat(timespec="seconds"),
-            days_waiting=max((self.made_at - line.received_at).days, 0),
-            overdue=is_overdue,
-            state="signed" if line.signed else line.reading_state,
-            outcome=line.outcome,
-            worker_id=line.roster_id,
-            employer=line.employer,
-            dust=dust_names(periods) or None,
-            dust_years=dust_years(periods, line.taken_on),
-            last_reading=_last_reading(line),
-            study_instance_uid=line.study_instance_uid,
-            sop_instance_uid=line.sop_instance_uid,
-            origin=line.origin,
-            digest=line.digest,
-            last_image=line.last_image_id,
-            models=line.models,
-            findings=line.findings,
-        )
+
+def rows_of(
+    connection: Connection, lines: Sequence[Line], clock: Clock, *, is_blind: bool
+) -> list[WorklistRow]:
+    """A row for each line. A blind one has nothing that the models or a reader have found."""
+    periods = roster.periods(connection, {line.worker_id for line in lines})
+    in_dispute = [line.id for line in lines if line.reading_state == ReadingState.DISPUTED]
+    disputes = {} if is_blind else verdicts.of_studies(connection, in_dispute)
+    rows = [_row(line, periods[line.worker_id], disputes.get(line.id), clock) for line in lines]
+    return [_blinded(row) for row in rows] if is_blind else rows
+
+
+def _row(
+    line: Line, periods: Sequence[Period], dispute: Verdict | None, clock: Clock
+) -> WorklistRow:
+    is_overdue = bool(line.is_overdue)
+    return WorklistRow(
+        priority=overdue.priority(Rank(line.rank or Rank.UNSCREENED), overdue=is_overdue),
+        patient_id=line.shown_id,
+        patient_name=line.shown_name or line.roster_name or "",
+        reason="; ".join(_reasons(line, dispute)),
+        status=line.status,
+        accession_number=line.accession_number,
+        study_date=line.study_date.isoformat() if line.study_date else None,
+        received_at=line.received_at.astimezone().isoformat(timespec="seconds"),
+        days_waiting=max((clock.now - line.received_at).days, 0),
+        overdue=is_overdue,
+        state="signed" if line.signed else line.reading_state,
+        outcome=line.outcome,
+        worker_id=line.roster_id,
+        employer=line.employer,
+        dust=dust_names(periods) or None,
+        dust_years=dust_years(periods, line.taken_on),
+        last_reading=_last_reading(line),
+        study_instance_uid=line.study_instance_uid,
+        sop_instance_uid=line.sop_instance_uid,
+        origin=line.origin,
+        digest=line.digest,
+        last_image=line.last_image_id,
+        models=line.models,
+        findings=line.findings,
+    )
 
 
 def _blinded(row: WorklistRow) -> WorklistRow:

@@ -7,7 +7,7 @@ from typing import Any
 from screening.errors import ScreeningError
 from screening.rules.readings import NO_OTHER_DISEASE, Opinion
 from screening.standards.classification import UNREADABLE, Classification
-from screening.standards.contradictions import contradictions
+from screening.standards.contradictions import Fault, contradictions
 from screening.standards.reading import Zone
 
 _BLANK = Classification()
@@ -19,6 +19,15 @@ ADDED_TO = ("symbols", "abnormalities")
 _OF_ANY_FILM = (*ADDED_TO, "defects", "see_physician", "reading_type")
 """The parts that even an unreadable film can have."""
 _CLEARED_WITH = {"large_opacity": ("largest_mm",), "plaques": ("plaques_right", "plaques_left")}
+
+
+class ReadingError(ScreeningError):
+    """A reading cannot be signed. `part` names the column to look at first."""
+
+    def __init__(self, message: str, fault: Fault, part: str) -> None:
+        super().__init__(message)
+        self.fault = fault
+        self.part = part
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,8 @@ def opinion_after(entry: Entry, earlier: Opinion, *, asbestos_exposed: bool) -> 
         name = found.milder_field
         entered = getattr(given, name)
         if getattr(merged, name) == entered or (name == "large_opacity" and not entered):
-            raise ScreeningError(_refusal(found.problem, keeps_parts=merged != given))
+            message = _refusal(found.problem, keeps_parts=merged != given)
+            raise ReadingError(message, found.fault, name)
         merged = _with_parts(merged, {name: entered})
     _check_complete(merged)
     return replace(opinion, classification=merged)
@@ -102,12 +112,11 @@ def _refusal(problem: str, *, keeps_parts: bool) -> str:
 def _check_complete(classification: Classification) -> None:
     if classification.is_unreadable:
         if classification != replace(_ungraded(classification), quality=UNREADABLE):
-            raise ScreeningError(
-                "quality 4 means unreadable, so such a reading can classify nothing"
-            )
+            message = "quality 4 means unreadable, so such a reading can classify nothing"
+            raise ReadingError(message, Fault.UNREADABLE_BUT_GRADED, "quality")
     elif not (classification.profusion or classification.zones):
-        raise ScreeningError(
-            "a reading needs a profusion or zone grades (0/0 for a clear film), or quality 4"
-        )
+        message = "a reading needs a profusion or zone grades (0/0 for a clear film), or quality 4"
+        raise ReadingError(message, Fault.NOTHING_CLASSIFIED, "profusion")
     if classification.largest_mm and not classification.large_opacity:
-        raise ScreeningError("largest_mm needs large_opacity A, B or C beside it")
+        message = "largest_mm needs large_opacity A, B or C beside it"
+        raise ReadingError(message, Fault.AXES_WITHOUT_CATEGORY, "large_opacity")

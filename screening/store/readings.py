@@ -120,6 +120,15 @@ def digests_seen(connection: Connection, study_ids: Sequence[int]) -> dict[int, 
     return dict(connection.execute(query).all())
 
 
+def readers(connection: Connection) -> Sequence[str]:
+    """Every name under which a reading was signed."""
+    # Stepping from name to name through the index costs the same however many readings there are.
+    names = select(func.min(readings.c.reader).label("name")).cte(recursive=True)
+    following = select(func.min(readings.c.reader)).where(readings.c.reader > names.c.name)
+    names = names.union_all(select(following.scalar_subquery()).where(names.c.name.is_not(None)))
+    return connection.scalars(select(names.c.name).where(names.c.name.is_not(None))).all()
+
+
 def newest_id(connection: Connection) -> int:
     """The id of the newest reading of all, or 0."""
     return connection.scalar(select(func.max(readings.c.id))) or 0

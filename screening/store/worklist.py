@@ -14,7 +14,7 @@ from screening.rules.readings import reader_key
 from screening.rules.verdict import ReadingState
 from screening.store import history
 from screening.store.queries import count
-from screening.store.readings import IS_WITHDRAWN
+from screening.store.readings import IS_WITHDRAWN, readers
 from screening.store.studies import HAS_FILM, SHOWN_ID, SHOWN_NAME
 from screening.store.tables import UtcTime, images, readings, results, studies, workers
 
@@ -40,6 +40,8 @@ class Filter:
     """Which studies to list. `since` and `until` go by when a study's first image was received.
 
     `blind_for` names a reader, who gets the studies that others have read, with no one's findings.
+    `unread_by` leaves out the studies whose newest film a reader has read, and `read_by` keeps
+    those that a reader has signed. Both hold all the names of that one reader.
     """
 
     priorities: Sequence[Priority] = ()
@@ -49,6 +51,9 @@ class Filter:
     employer: str | None = None
     state: State | None = None
     blind_for: str | None = None
+    unread_by: Sequence[str] = ()
+    read_by: Sequence[str] = ()
+    only_open: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,7 +116,7 @@ def choose(
 
     `employers` are the roster's spellings of the filter's employer.
     """
-    conditions = list(_conditions(connection, wanted, employers, clock))
+    conditions = list(conditions_of(connection, wanted, employers, clock))
     places = {
         (rank, late): _READING_ORDER.index(overdue.reading_order(rank, overdue=late))
         for rank, late in _CASES
@@ -181,13 +186,21 @@ def _looked_up(table: Mapping[tuple[Rank, bool], int], clock: Clock) -> ColumnEl
     return case((clock.is_overdue(), if_overdue), else_=otherwise)
 
 
-def _conditions(
+def conditions_of(
     connection: Connection, wanted: Filter, employers: Sequence[str], clock: Clock
 ) -> Iterator[ColumnElement[bool]]:
+    """The filter as conditions on `studies`."""
     yield ~HAS_FILM if wanted.other_objects else HAS_FILM
     yield from _in_state(wanted)
     if wanted.blind_for is not None:
-        yield ~_is_read_by(connection, wanted.blind_for)
+        yield ~_is_read_by(connection, [wanted.blind_for])
+    if wanted.unread_by:
+        yield ~_is_read_by(connection, wanted.unread_by)
+    if wanted.read_by:
+        own = select(readings.c.study_id).where(*_in_force_by(connection, wanted.read_by))
+        yield studies.c.id.in_(own)
+    if wanted.only_open:
+        yield _IS_OPEN
     if wanted.priorities:
         is_wanted = {
             (rank, late): int(overdue.priority(rank, overdue=late) in wanted.priorities)
@@ -220,13 +233,17 @@ def _in_state(wanted: Filter) -> Iterator[ColumnElement[bool]]:
             yield studies.c.reading_state == wanted.state
 
 
-def _is_read_by(connection: Connection, reader: str) -> ColumnElement[bool]:
-    """A condition on `studies`: this reader has read its newest film."""
-    names = connection.scalars(select(readings.c.reader).distinct())
-    spellings = [name for name in names if reader_key(name) == reader_key(reader)]
+def _is_read_by(connection: Connection, names: Sequence[str]) -> ColumnElement[bool]:
+    """A condition on `studies`: the reader with these names has read its newest film."""
     return exists().where(
         readings.c.study_id == studies.c.id,
         readings.c.last_image_id >= studies.c.last_image_id,
-        readings.c.reader.in_(spellings),
-        ~IS_WITHDRAWN,
+        *_in_force_by(connection, names),
     )
+
+
+def _in_force_by(connection: Connection, names: Sequence[str]) -> list[ColumnElement[bool]]:
+    """Conditions on `readings`: it is this reader's, under any spelling, and is not withdrawn."""
+    keys = set(map(reader_key, names))
+    spellings = [name for name in readers(connection) if reader_key(name) in keys]
+    return [readings.c.reader.in_(spellings), ~IS_WITHDRAWN]

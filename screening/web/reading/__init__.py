@@ -2,4 +2,6 @@
 
 from flask import Blueprint
 
-BLUEPRINTS: list[Blueprint] = []
+from screening.web.reading import films, study, worklist
+
+BLUEPRINTS: list[Blueprint] = [worklist.blueprint, study.blueprint, films.blueprint]
