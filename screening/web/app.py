@@ -13,6 +13,7 @@ from screening.text import person_name
 from screening.web import accounts, context, entrance, office, reading
 from screening.web.access import FORM_BYTES, menu_of
 from screening.web.errors import handle_errors
+from screening.web.rewording import reworded
 from screening.web.security import csrf_token, protect
 
 _MOST_FORM_PARTS = 5000
@@ -46,6 +47,7 @@ def create_app(settings: Settings, database: Database) -> Flask:
     app.extensions.update(settings=settings, database=database)
     app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters["person_name"] = person_name
+    app.jinja_env.filters["reworded"] = lambda text: reworded(text, context.words().language)
     app.jinja_env.globals.update(
         csrf_token=csrf_token,
         may=context.may,

@@ -11,6 +11,7 @@ from werkzeug.exceptions import HTTPException
 from screening.errors import DatabaseUnavailableError, ScreeningError
 from screening.web import context
 from screening.web.access import MEGABYTE
+from screening.web.rewording import reworded
 from screening.web.wording import catalogue
 
 log = logging.getLogger(__name__)
@@ -35,9 +36,10 @@ def refuse(status: HTTPStatus, key: str, **values: object) -> NoReturn:
 
 
 def as_sentence(error: ScreeningError) -> str:
-    """An error's message, which is written for a terminal, with a capital and a full stop."""
-    message = str(error)
-    return f"{message[:1].upper()}{message[1:].removesuffix('.')}."
+    """An error's message, which is written for a terminal, as a sentence in the page's language."""
+    words = context.words()
+    message = reworded(error, words.language).rstrip(".。")
+    return words("station.sentence", text=message[:1].upper() + message[1:])
 
 
 def _failure(status: int, message: str) -> Response:
