@@ -116,9 +116,8 @@ def _redact_notes(connection: Connection, redact: Redact) -> None:
 def _redact_drafts(connection: Connection, redact: Redact) -> None:
     """Redacts the drafts on other people's studies. The person's own went with their studies."""
     for number, fields in connection.execute(select(drafts.c.id, drafts.c.fields)).all():
-        note = fields.get("note", "")
-        if redact(note) != note:
-            redacted = fields | {"note": redact(note)}
+        redacted = {name: list(map(redact, values)) for name, values in fields.items()}
+        if redacted != fields:
             connection.execute(update(drafts).where(drafts.c.id == number).values(fields=redacted))
 
 

@@ -14,7 +14,7 @@ from screening.errors import ScreeningError
 from screening.programme import accounts, sessions
 from screening.rules.accounts import Role
 from screening.settings import Settings
-from screening.store import audit, copying, integrity, tables
+from screening.store import audit, copying, drafts, integrity, tables
 from screening.store.database import Database
 from tests.browser import PASSWORD
 from tests.findings import screened
@@ -30,8 +30,7 @@ def count(database, table):
 def add_draft(database, account, study_id, note):
     own = {"account_id": account.id, "study_id": study_id}
     with database.writing() as connection:
-        draft = {"fields": {"note": note}, "saved_at": tables.now()}
-        connection.execute(insert(tables.drafts), own | draft)
+        drafts.save(connection, account.id, study_id, {"note": [note]})
         hold = {"kind": "open", "expires_at": tables.now() + timedelta(minutes=1)}
         connection.execute(insert(tables.holds), own | hold)
 
@@ -177,6 +176,5 @@ def test_erasure_reaches_drafts_and_waiting_messages(
     with database.transaction() as connection:
         [draft] = connection.execute(select(tables.drafts)).all()
     assert (draft.study_id, count(database, tables.holds)) == (2, 1)
-    assert draft.fields["note"].startswith("compare with ")
-    assert "Arden" not in draft.fields["note"]
+    assert draft.fields == {"note": ["compare with [erased]"]}
     assert "is signed out" not in admin.get("/accounts").text

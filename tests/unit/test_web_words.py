@@ -18,7 +18,7 @@ from screening.rules.priority import Priority
 from screening.web.wording import WORD_FILES, catalogue
 
 WEB = Path(web.__file__).parent
-KEY = re.compile(r"""(?:\bt|\bwords|\bwords\(\))\(\s*["'](\w+)\.(\w+)["']""")
+KEY = re.compile(r"""(?:\bt|\bwords|\bwords\(\))\(\s*["'](\w+)\.(\w+)["']\s*[,)]""")
 
 
 def test_every_sentence_is_in_every_language_with_the_same_gaps():
