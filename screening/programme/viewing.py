@@ -21,6 +21,7 @@ from screening.store.studies import Study
 from screening.store.worklist import Clock
 
 _DIGEST_BYTES = 4
+_QUARANTINED = "quarantined:"
 _DOUBTED_SPACING = "in doubt: its pixel spacing"
 
 
@@ -159,6 +160,11 @@ def screened(film: StoredFilm) -> Screened | None:
     if film.findings is None or film.findings.status != Status.SCREENED:
         return None
     return Screened(film.findings.spacing, film.findings.corrections)
+
+
+def is_quarantined(film: StoredFilm) -> bool:
+    """Whether decoding the film has killed screening's workers, and so would kill the station."""
+    return bool(film.findings and (film.findings.reason or "").startswith(_QUARANTINED))
 
 
 def is_scale_estimated(found: Screened | None) -> bool:

@@ -39,6 +39,8 @@ def pixels(image_id: int) -> Response:
     film = _stored(image_id)
     if film.is_deleted:
         refuse(HTTPStatus.GONE, "film.deleted")
+    if viewing.is_quarantined(film):
+        refuse(HTTPStatus.UNPROCESSABLE_ENTITY, "film.quarantined")
     files = FileStore(context.settings(), context.database())
     screened = viewing.screened(film)
     try:

@@ -1,6 +1,6 @@
 // Draws lines and labels over a film: the models' marks, the rulers and the scale.
 
-const MARK_COLOURS = { small: "#ffbe28", large: "#ff6b6b", finding: "#ffffff", change: "#d9a0ff" };
+const MARK_COLOURS = { small: "#ffbe28", large: "#ff8a80", finding: "#ffffff", change: "#d9a0ff" };
 const RULER_COLOUR = "#7dffb0";
 const FONT_PX = 13;
 const TICK_PX = 5;
@@ -34,8 +34,11 @@ export class Pen {
     const path = new Path2D();
     path.addPath(shape, toScreen);
     this.#stroke(path, MARK_COLOURS[kind]);
-    const top = toScreen.transformPoint({ x, y: y - height / 2 });
-    if (label) this.#label(label, top, MARK_COLOURS[kind], "center");
+    // A named finding often lies within a large opacity, so their labels take opposite sides.
+    const anchor = toScreen.transformPoint({ x, y });
+    const reach = (Math.hypot(toScreen.a, toScreen.b) * height) / 2;
+    anchor.y += kind === "large" ? -reach : reach + 2 * FONT_PX * devicePixelRatio;
+    if (label) this.#label(label, anchor, MARK_COLOURS[kind], "center");
   }
 
   ruler(from, to, label) {
@@ -55,7 +58,7 @@ export class Pen {
   }
 
   #stroke(path, colour) {
-    for (const [style, width] of [["#0009", 3], [colour, 1.2]]) {
+    for (const [style, width] of [["#0008", 3.5], [colour, 1.8]]) {
       this.#context.strokeStyle = style;
       this.#context.lineWidth = width * devicePixelRatio;
       this.#context.stroke(path);
