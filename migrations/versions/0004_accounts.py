@@ -32,7 +32,7 @@ def _add_work_in_hand(name: str, *columns: sa.schema.SchemaItem) -> None:
 
 
 def _add_indexes() -> None:
-    is_called = "outcome IN ('referral', 'retake')"
+    is_called = "outcome = 'referral' OR outcome = 'retake'"
     is_unscreened = "status IN ('not_assessed', 'failed')"
     partial_index("ix_studies_visits", "studies", ["worker_id", "taken_on"], "rank IS NOT NULL")
     partial_index("ix_studies_called", "studies", ["outcome", "taken_on"], is_called)

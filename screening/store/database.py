@@ -32,6 +32,8 @@ _TAKE_WRITER_LOCK = f"SELECT pg_advisory_xact_lock({0x5C4EE7})"
 # transaction, since a pooler such as PgBouncer refuses it for a whole connection.
 _LIMIT_IDLING = "SET LOCAL idle_in_transaction_session_timeout = '20s'"
 _ALLOW_IDLING = "SET LOCAL idle_in_transaction_session_timeout = 0"
+# PostgreSQL compiles a query that it expects to be costly, which takes longer than ours run.
+_NO_JIT = "SET LOCAL jit = off"
 _ENGINE_OPTIONS: dict[str, Any] = {"hide_parameters": True, "json_deserializer": from_json}
 _POSTGRES_OPTIONS = {
     "client_encoding": "utf8",
@@ -72,12 +74,12 @@ class Database:
 
     def transaction(self) -> AbstractContextManager[Connection]:
         """A transaction for reading."""
-        return self._begin(sqlite=None, postgres=_LIMIT_IDLING)
+        return self._begin(sqlite=None, postgres=f"{_LIMIT_IDLING}; {_NO_JIT}")
 
     def snapshot(self) -> AbstractContextManager[Connection]:
         """A transaction for several queries that must agree. It may last for any time."""
         isolate = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
-        return self._begin(sqlite="BEGIN", postgres=f"{isolate}; {_ALLOW_IDLING}")
+        return self._begin(sqlite="BEGIN", postgres=f"{isolate}; {_ALLOW_IDLING}; {_NO_JIT}")
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:

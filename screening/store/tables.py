@@ -110,7 +110,10 @@ studies = Table(
     _partial_index("ix_studies_recheck", "id", where="recheck IS NOT NULL"),
     _partial_index("ix_studies_visits", "worker_id", "taken_on", where="rank IS NOT NULL"),
     _partial_index(
-        "ix_studies_called", "outcome", "taken_on", where="outcome IN ('referral', 'retake')"
+        "ix_studies_called",
+        "outcome",
+        "taken_on",
+        where="outcome = 'referral' OR outcome = 'retake'",
     ),
     _partial_index("ix_studies_unscreened", "id", where="status IN ('not_assessed', 'failed')"),
 )
