@@ -14,7 +14,7 @@ def upgrade() -> None:
     _add_work_in_hand("drafts", *required(sa.JSON(), "fields"), *required(TIME, "saved_at"))
     _add_work_in_hand("holds", *required(sa.Text(), "kind"), *required(TIME, "expires_at"))
     op.add_column("studies", sa.Column("referred_for", sa.Text))
-    op.execute("UPDATE studies SET stale = 'upgrade' WHERE outcome = 'referral' AND stale IS NULL")
+    op.execute("UPDATE studies SET stale = 'new_rules' WHERE stale IS NULL")
     _add_indexes()
 
 

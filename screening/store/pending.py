@@ -20,9 +20,14 @@ _IS_STALE = studies.c.stale.is_not(None)
 
 
 class Cause(StrEnum):
-    """Why a study waits. After an upgrade, its results and readings are also sealed."""
+    """Why a study waits.
+
+    After an `upgrade` from a release without seals, its results and readings are also sealed.
+    After a later one it waits for `new_rules`, since to seal it again would hide an edit.
+    """
 
     UPGRADE = "upgrade"
+    NEW_RULES = "new_rules"
     READING_RULE = "reading_rule"
 
 

@@ -15,9 +15,10 @@ from screening.programme import accounts, sessions
 from screening.rules.accounts import Role
 from screening.settings import Settings
 from screening.store import audit, copying, drafts, integrity, tables
-from screening.store.database import Database
+from screening.store.database import Database, migrate
 from tests.browser import PASSWORD
 from tests.findings import screened
+from tests.programme import drop_triggers, execute
 
 on_sqlite = pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
 
@@ -161,6 +162,26 @@ def test_a_backup_and_a_move_keep_accounts_and_drafts_but_no_session(
         assert sessions.sign_in(settings, moved, "Dr Li", PASSWORD, "127.0.0.1")
         assert accounts.add(moved, "Dr Wu", Role.READER, PASSWORD).id == 2
         assert [count(moved, table) for table in (tables.drafts, tables.holds)] == [1, 0]
+
+
+@on_sqlite
+def test_the_upgrade_to_accounts_derives_each_study_again_and_hides_no_edit(
+    screening, database, add, read, tmp_path
+):
+    add(screened(), AccessionNumber="A1")
+    read("A1", "Chen", "2/2", note="as signed")
+    home = tmp_path / "older"
+    with closing(Database(Settings(home=home))) as older:
+        with older.writing() as target, database.snapshot() as source:
+            migrate(target, "0003")
+            copying.copy_rows(source, target)
+        execute(older, "UPDATE studies SET reason = 'by older rules'")
+        drop_triggers(older, "readings")
+        execute(older, "UPDATE readings SET note = 'edited'")
+    assert f"revision {tables.REVISION}" in screening("db upgrade", home=home)
+    assert "by older rules" not in screening("worklist --state all", home=home)
+    with pytest.raises(ScreeningError, match="reading 1 was edited"):
+        screening("audit verify", home=home)
 
 
 def test_erasure_reaches_drafts_and_waiting_messages(
