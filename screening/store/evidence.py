@@ -1,6 +1,7 @@
 """Gathers what other films say about whose a study is.
 
 Two images are copies of one film if they have the same SOP Instance UID, or the same pixels.
+Some devices give every film one UID, so a UID that many images have says nothing of any of them.
 """
 
 from collections import defaultdict
@@ -30,10 +31,21 @@ from screening.store.images import is_in_force
 from screening.store.tables import images, readings, studies
 
 _copy = images.alias("copy")
+_sharer = images.alias("sharer")
 _holder = studies.alias("holder")
 _OF_STUDIES = images.c.study_id.in_(bindparam("studies", expanding=True))
+MOST_COPIES = 20
+"""The most images that can have one SOP Instance UID and still be taken for copies of one film."""
+_HAS_COMMON_UID = (
+    select(_sharer.c.id)
+    .where(_sharer.c.sop_instance_uid == images.c.sop_instance_uid)
+    .offset(MOST_COPIES)
+    .correlate(images)
+    .exists()
+)
+_HAS_OWN_UID = (images.c.sop_instance_uid != "") & ~_HAS_COMMON_UID
 _SAME_FILM = (
-    (_copy.c.sop_instance_uid == images.c.sop_instance_uid) & (images.c.sop_instance_uid != ""),
+    (_copy.c.sop_instance_uid == images.c.sop_instance_uid) & _HAS_OWN_UID,
     (_copy.c.pixel_digest == images.c.pixel_digest) & _copy.c.pixel_digest.is_not(None),
 )
 _IS_IN_FORCE = is_in_force(_copy)

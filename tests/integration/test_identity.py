@@ -14,7 +14,7 @@ from screening.imaging.files import decode_film
 from screening.programme.conflicts import conflicts
 from screening.rules.identity import Identity, difference
 from screening.rules.priority import Rank
-from screening.store import audit, integrity, jobs, outbox, results, studies
+from screening.store import audit, evidence, integrity, jobs, outbox, results, studies
 from screening.store.history import IS_PRIOR_ONLY, Fetched
 from screening.store.tables import studies as study_rows
 from tests import films
@@ -310,3 +310,12 @@ def test_a_worker_finds_the_same_pixels_under_two_people(
         pass
     worker.database.close()
     assert list(doubts()) == ["A201", "A202"]
+
+
+def test_a_uid_that_a_device_gives_every_film_puts_no_more_people_in_doubt(send, listed):
+    shared = {"SOPInstanceUID": uid.generate_uid()}
+    count = evidence.MOST_COPIES + 3
+    datasets = [film(number, PatientID=f"W{number}", **shared) for number in range(count)]
+    send(*datasets, changed(datasets[-1], PatientID="the same pixels"))
+    cleared = {row.patient_id for row in listed() if row.priority == "routine"}
+    assert cleared == {f"W{count - 3}", f"W{count - 2}"}
