@@ -102,7 +102,8 @@ def _overhangs(lung: Array, agreed: Array) -> Array:
     disputed[: bounds.middle_row] = False
     _, pieces = cv2.connectedComponents(disputed.view(np.uint8))
     far_below = pieces[bounds.bottom + round(_LEAST_OVERHANG * bounds.height) :]
-    return disputed & np.isin(pieces, np.unique(far_below))
+    overhangs: Array = disputed & np.isin(pieces, np.unique(far_below))
+    return overhangs
 
 
 def without_gas(sides: Array) -> Array:

@@ -130,6 +130,8 @@ def _zone_findings(
 
 def _obstacle(chest: Chest, reading: Reading, staging: gbz70.Staging) -> str | None:
     """Why this film supports no stage, if it does not."""
+    if chest.shape_fault:
+        return chest.shape_fault
     if chest.is_child:
         has_age = chest.film.age_years is not None
         return "the patient is a child" if has_age else "no age, and lungs of a child's size"

@@ -2,6 +2,7 @@
 
 import csv
 import os
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 from screening.analysis import staging
 from screening.analysis.lungs import find_chests
 from screening.analysis.opacities import lung_field
+from screening.analysis.sides import RIGHT
 from screening.imaging.files import decode_film
 from screening.rules.priority import concern
 from tests import films
@@ -56,6 +58,12 @@ def test_an_ordinary_film_is_left_alone_and_can_be_cleared(chest_of, clean):
     assert (clean.corrections, reason_if_clear(clean)) == ((), None)
     png = chest_of(cv2.imencode(".png", PIXELS)[1].tobytes())
     assert (png.corrections, reason_if_clear(png)) == ((), None)
+
+
+def test_an_outline_of_an_impossible_shape_gives_no_stage(clean):
+    sides = clean.sides.copy()
+    sides[110:][sides[110:] == RIGHT] = 0
+    assert "ends far below" in reason_if_clear(replace(clean, sides=sides))
 
 
 def test_a_window_that_clips_only_air_and_abdomen_is_kept(chest_of):
