@@ -3,11 +3,13 @@
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 from datetime import timedelta
 
+from screening.analysis.findings import Findings, Opacity
 from screening.analysis.overlay import draw_overlay, encoded
 from screening.analysis.screener import Film, Screener, Screening, refused
+from screening.analysis.sketch import Sketch
 from screening.errors import FileAccessError, ScreeningError, UnreadableError
 from screening.hardware import thread_count
 from screening.imaging.files import decode_film
@@ -28,6 +30,19 @@ _TURN_SECONDS = 1.0
 
 class DeviceError(ScreeningError):
     """The networks fail on a film that is known to be good, so no other film is to blame."""
+
+
+@dataclass(frozen=True)
+class _Result:
+    """What is recorded of a screening. It holds no pixels, or a batch would keep every film's."""
+
+    findings: Findings
+    opacities: Sequence[Opacity] = ()
+    pixel_digest: str | None = None
+
+    @classmethod
+    def of_failure(cls, reason: str) -> "_Result":
+        return cls(refused(UnreadableError(reason)).findings)
 
 
 class BatchWorker:
@@ -83,32 +98,23 @@ class BatchWorker:
         lease = timedelta(seconds=self._settings.lease_seconds)
         batch = jobs.claim(self.database, self.name, size, lease)
         if batch:
-            pixel_digests: dict[int, str] = {}
-            screenings = self._screen(batch, screener, pixel_digests)
-            self._record(batch, screenings, pixel_digests, screener.version)
+            self._record(batch, self._screen(batch, screener), screener.version)
         return len(batch)
 
-    def _screen(
-        self, batch: Sequence[Job], screener: Screener, pixel_digests: dict[int, str]
-    ) -> Sequence[Screening | None]:
-        """Each film's screening, or None for a film that met a fault which may pass.
-
-        It fills in `pixel_digests`, by job, for the films that could be decoded.
-        """
+    def _screen(self, batch: Sequence[Job], screener: Screener) -> Sequence[_Result | None]:
+        """Each film's result, or None for a film that met a fault which may pass."""
         attempts = batch[0].attempts
         if attempts > jobs.MAX_ATTEMPTS:
             reason = f"quarantined: it stopped a worker {jobs.MAX_ATTEMPTS} times"
-            return [refused(UnreadableError(reason))]
+            return [_Result.of_failure(reason)]
         is_last_try = attempts == jobs.MAX_ATTEMPTS
 
-        def finish(job: Job, film: Film, screening: Screening) -> Screening | None:
+        def finish(job: Job, film: Film, screening: Screening) -> _Result | None:
             if isinstance(film, FileAccessError) and not is_last_try:
                 return None
-            if isinstance(film, Radiograph):
-                pixel_digests[job.id] = film.pixel_digest()
-            self._keep_overlay(job, screening, screener.version)
-            # The pixels are let go here, or a batch would hold every film's.
-            return replace(screening, chest=None)
+            self._keep_pictures(job, screening, screener.version)
+            pixel_digest = film.pixel_digest() if isinstance(film, Radiograph) else None
+            return _Result(screening.findings, screening.opacities, pixel_digest)
 
         try:
             return list(screener.stream(batch, self._read, finish))
@@ -116,7 +122,7 @@ class BatchWorker:
             log.exception("screening failed", extra={"images": [job.image_id for job in batch]})
             reason = f"screening raised {type(error).__name__} on every attempt"
         _prove(screener)
-        return [refused(UnreadableError(reason)) if is_last_try else None] * len(batch)
+        return [_Result.of_failure(reason) if is_last_try else None] * len(batch)
 
     def _read(self, job: Job) -> Film:
         try:
@@ -124,43 +130,40 @@ class BatchWorker:
         except ScreeningError as error:
             return error
 
-    def _record(
-        self,
-        batch: Sequence[Job],
-        screenings: Sequence[Screening | None],
-        pixel_digests: dict[int, str],
-        version: str,
-    ) -> None:
+    def _record(self, batch: Sequence[Job], found: Sequence[_Result | None], version: str) -> None:
         done = []
-        for job, screening in zip(batch, screenings, strict=True):
-            if screening is None:
+        for job, result in zip(batch, found, strict=True):
+            if result is None:
                 jobs.postpone(self.database, job)
             else:
-                done.append((job, screening))
+                done.append((job, result))
         with self.database.writing() as connection:
-            for job, screening in done:
-                if screening.findings.reason == DAMAGED and self._files.is_intact(job.digest):
+            for job, result in done:
+                if result.findings.reason == DAMAGED and self._files.is_intact(job.digest):
                     # The film has just been sent again. The next turn takes its job anew.
                     continue
                 results.record(
                     connection,
                     job,
-                    screening.findings,
-                    screening.opacities,
+                    result.findings,
+                    result.opacities,
                     version,
                     self.name,
                     send=self._settings.send_results_to is not None,
-                    pixel_digest=pixel_digests.get(job.id),
+                    pixel_digest=result.pixel_digest,
                 )
-        for job, screening in done:
-            log.info("result", extra={"image": job.image_id, "status": screening.findings.status})
+        for job, result in done:
+            log.info("result", extra={"image": job.image_id, "status": result.findings.status})
 
-    def _keep_overlay(self, job: Job, screening: Screening, version: str) -> None:
-        """Draws and stores the overlay. No fault here, such as a full disk, delays the result."""
+    def _keep_pictures(self, job: Job, screening: Screening, version: str) -> None:
+        """Stores the overlay and the sketch. No fault here, even a full disk, delays a result."""
         try:
             picture = draw_overlay(screening)
             if picture is not None:
                 self._files.keep_overlay(job.digest, version, encoded(picture, ".jpg"))
+            # An outline of an impossible shape would put the films out of register.
+            if screening.chest and not screening.chest.shape_fault:
+                self._files.keep_sketch(job.digest, version, Sketch.of(screening.chest).encoded())
         except Exception:
             log.exception("no overlay", extra={"image": job.image_id})
 

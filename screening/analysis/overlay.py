@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from screening.analysis.change import Change, ChangedRegion
 from screening.analysis.findings import FINDING_WORDS, NamedFinding, Opacity, Pneumoconiosis
 from screening.analysis.lungs import Chest
 from screening.analysis.places import HeatMap
@@ -20,6 +21,11 @@ _BLUE = (235, 190, 90)
 _AMBER = (40, 190, 255)
 _RED = (70, 70, 255)
 _WHITE = (255, 255, 255)
+_CHANGE_COLOURS = {
+    Change.DENSER: (255, 90, 255),
+    Change.CLEARER: (120, 230, 120),
+    Change.MORE_SMALL_OPACITIES: (80, 255, 255),
+}
 _HEAT = (0, 35, 110)
 _HEAT_CELLS = 66
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -51,6 +57,20 @@ def draw_overlay(screening: Screening) -> Array | None:
     return picture
 
 
+def draw_changes(
+    picture: Array, regions: Sequence[ChangedRegion], extent_mm: tuple[float, float], since: str
+) -> None:
+    """Marks changed regions on the overlay of a film of this size. `since` names the prior film."""
+    for region in regions:
+        colour = _CHANGE_COLOURS[region.change]
+        _draw_outline(picture, region.outline, _LONG_SIDE_PX / max(extent_mm), colour)
+    changes = dict.fromkeys(region.change for region in regions)
+    key = [(f"{change} since {since}", _CHANGE_COLOURS[change]) for change in changes]
+    lines = key or [(f"no change marked since {since}", _WHITE)]
+    for line, (words, colour) in enumerate(lines, start=1):
+        _label(picture, words, 8, len(picture) - 10 - line * _LINE_PX, colour)
+
+
 def _with_heat(picture: Array, heat_map: HeatMap) -> Array:
     frame = heat_map.frame
     rows, columns = picture.shape[:2]
@@ -71,10 +91,23 @@ def _draw_opacity(picture: Array, opacity: Opacity, px_per_mm: float) -> None:
     dy = round(opacity.height_mm * px_per_mm / 2)
     if opacity.shape:
         cv2.ellipse(picture, (x, y), (dx + 1, dy + 1), 0, 0, 360, _AMBER)
+        return
+    if opacity.outline:
+        _draw_outline(picture, opacity.outline, px_per_mm, _RED)
     else:
         cv2.rectangle(picture, (x - dx, y - dy), (x + dx, y + dy), _RED, 2)
-        size = f"{opacity.width_mm:.0f} x {opacity.height_mm:.0f} mm"
-        _label(picture, size, x - dx, y - dy - 6, _RED)
+    size = f"{opacity.width_mm:.0f} x {opacity.height_mm:.0f} mm"
+    _label(picture, size, x - dx, y - dy - 6, _RED)
+
+
+def _draw_outline(
+    picture: Array,
+    corners_mm: Sequence[tuple[float, float]],
+    px_per_mm: float,
+    colour: tuple[int, int, int],
+) -> None:
+    corners = np.rint(np.multiply(corners_mm, px_per_mm)).astype(np.int32)
+    cv2.polylines(picture, [corners], True, colour, 2, cv2.LINE_AA)
 
 
 def _draw_named_findings(
@@ -124,3 +157,8 @@ def encoded(picture: Array, suffix: str) -> bytes:
     """A picture as the content of a `.png` or `.jpg` file."""
     options = [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY] if suffix == ".jpg" else []
     return cv2.imencode(suffix, picture, options)[1].tobytes()
+
+
+def decoded(content: bytes) -> Array | None:
+    """The picture that `encoded` was given, or None if the content is damaged."""
+    return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR) if content else None

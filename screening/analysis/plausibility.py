@@ -7,7 +7,7 @@ The thresholds come from the `train` and `val` films of the public collections.
 import cv2
 import numpy as np
 
-from screening.analysis.sides import LEFT, RIGHT
+from screening.analysis.sides import LEFT, RIGHT, hull
 from screening.imaging.radiograph import Array, resized, sampled
 from screening.imaging.tone import LOW_GAIN
 
@@ -64,7 +64,7 @@ def hides_the_chest(gain: Array, sides: Array) -> bool:
     return bool(
         np.mean(in_lungs < _NO_GAIN) > _MOST_FLATTENED_LUNG
         or np.mean(in_lungs < LOW_GAIN) > _MOST_FAINT_LUNG
-        or np.mean(gain[_thorax(sides)] < _NO_GAIN) > _MOST_FLATTENED_THORAX
+        or np.mean(gain[hull(sides)] < _NO_GAIN) > _MOST_FLATTENED_THORAX
     )
 
 
@@ -73,7 +73,7 @@ def is_clipped(pixels: Array, sides: Array) -> bool:
     sample = sampled(pixels, _PLATEAU_SAMPLE_PX)
     sides = sampled(sides, _PLATEAU_SAMPLE_PX)
     lungs = sample[sides > 0]
-    thorax = sample[_thorax(sides)]
+    thorax = sample[hull(sides)]
     darkest, brightest = np.percentile(thorax, (0.5, 99.5))
     depth = _PLATEAU_DEPTH * (brightest - darkest)
     return bool(
@@ -81,12 +81,6 @@ def is_clipped(pixels: Array, sides: Array) -> bool:
         or np.mean(lungs >= brightest - depth) > _MOST_WHITE_LUNG
         or np.mean(thorax >= brightest - depth) > _MOST_WHITE_THORAX
     )
-
-
-def _thorax(sides: Array) -> Array:
-    """A mask of the lungs and all that lies between them."""
-    outline = cv2.convexHull(np.asarray(cv2.findNonZero(sides)))
-    return cv2.fillConvexPoly(np.zeros_like(sides), outline, (1,)) > 0
 
 
 def heart_on_left(pixels: Array, sides: Array) -> float:

@@ -25,3 +25,12 @@ def lung_sides(logits: Array) -> Array:
         kept = [outline for outline in outlines if cv2.contourArea(outline) > smallest]
         cv2.drawContours(sides, kept, -1, (side,), cv2.FILLED)
     return sides
+
+
+def hull(mask: Array) -> Array:
+    """A mask's convex hull. That of both lungs takes in all that lies between them."""
+    filled = np.zeros(mask.shape, np.uint8)
+    points = cv2.findNonZero((mask > 0).view(np.uint8))
+    if points is not None:
+        cv2.fillConvexPoly(filled, cv2.convexHull(points), (1,))
+    return filled > 0

@@ -21,6 +21,7 @@ from screening.pacs.peers import (
     requesting,
 )
 from screening.pacs.signed import reading_objects
+from screening.programme.changes import overlay_with_changes
 from screening.programme.editions import next_edition
 from screening.settings import Peer
 from screening.store import outbox
@@ -128,10 +129,9 @@ class ResultSender:
         film = self._header(result.digest, result.origin)
         if not has_a_study(film):
             return []
-        try:
-            overlay = self._intake.files.overlay(result.digest, result.models).read_bytes()
-        except FileNotFoundError:
-            overlay = None
+        overlay = overlay_with_changes(
+            self._database, self._intake.files, result.digest, result.models
+        )
         with self._database.transaction() as connection:
             earlier = outbox.earlier_results(connection, result)
         return result_objects(film, result, overlay, earlier)

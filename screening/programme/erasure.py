@@ -16,7 +16,7 @@ from screening.rules.identity import Details, Identity
 from screening.rules.redaction import redactor
 from screening.store import erasing, links, personal, roster
 from screening.store.database import Database
-from screening.store.files import FileStore, write_atomically
+from screening.store.files import FileStore
 
 _NO_ONE = Identity("", "", "", None)
 
@@ -137,10 +137,7 @@ def _relabel(
             ) from error
         digest = _store(files, content)
         erasing.replace_file(connection, image["id"], digest, len(content))
-        overlays = files.overlay(image["digest"], "any").parent.glob(f"{image['digest']}.*.jpg")
-        for overlay in overlays:
-            models = overlay.stem.partition(".")[2]
-            write_atomically(files.overlay(digest, models), overlay.read_bytes())
+        files.copy_pictures(image["digest"], digest)
     return [image["digest"] for image in images]
 
 

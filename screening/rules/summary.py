@@ -6,9 +6,8 @@ from datetime import date
 from enum import StrEnum
 
 from screening.analysis.findings import Status
+from screening.rules.change import Grading, worsening
 from screening.rules.priority import FINDINGS, Concern, Rank
-from screening.standards.classification import Classification
-from screening.standards.progression import progression
 
 NOT_SCREENED_YET = Concern(Rank.WAITING, "not screened yet")
 _POOR_QUALITY = "the PACS rejected it for its quality"
@@ -52,8 +51,8 @@ class Comparison:
     """What one model version suggested for a person's prior film, and for the present one."""
 
     prior_day: date
-    before: Classification
-    after: Classification
+    before: Grading
+    after: Grading
 
 
 def summarise(images: Sequence[ImageState], *, in_doubt: bool = False) -> Summary:
@@ -111,7 +110,7 @@ def _last_new_film(films: Sequence[ImageState]) -> int | None:
 
 def with_progression(summary: Summary, comparison: Comparison) -> Summary:
     """The summary, raised to the rank of a progression if the film is worse than its prior."""
-    worse = progression(comparison.before, comparison.after)
+    worse = worsening(comparison.before, comparison.after)
     if not (worse and summary.rank):
         return summary
     words = f"progression since {comparison.prior_day}: {worse}"

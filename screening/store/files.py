@@ -35,7 +35,7 @@ class DamagedFileError(UnreadableError):
 
 
 class FileStore:
-    """Images and their overlays, under the data folder."""
+    """Images, with their overlays and sketches, under the data folder."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
         self.home = settings.home
@@ -55,6 +55,10 @@ class FileStore:
     def overlay(self, digest: str, models: str) -> Path:
         """Where the picture of an image's findings under a model version is kept."""
         return self.home / "overlays" / digest[:2] / f"{digest}.{models}.jpg"
+
+    def sketch(self, digest: str, models: str) -> Path:
+        """Where the small copy of an image is kept, by which it is compared with other films."""
+        return self.overlay(digest, models).with_suffix(".npz")
 
     def digests(self, prefix: str) -> set[str]:
         """The digests of the files in one of the store's `PREFIXES`."""
@@ -147,8 +151,20 @@ class FileStore:
         """Writes an overlay. Even after a power cut it is either whole or absent."""
         write_atomically(self.overlay(digest, models), jpeg)
 
+    def keep_sketch(self, digest: str, models: str, content: bytes) -> None:
+        """Writes a sketch. Even after a power cut it is either whole or absent."""
+        write_atomically(self.sketch(digest, models), content)
+
+    def copy_pictures(self, digest: str, new_digest: str) -> None:
+        """Gives an image the overlays and sketches of another that has the same pixels."""
+        for path in list(self.overlay(digest, "any").parent.glob(f"{digest}.*")):
+            if path.suffix != UNFINISHED_SUFFIX:
+                name = new_digest + path.name.removeprefix(digest)
+                copy = self.overlay(new_digest, "any").with_name(name)
+                write_atomically(copy, path.read_bytes())
+
     def delete(self, digest: str) -> None:
-        """Deletes an image and its overlays, including any that a crash left unfinished."""
+        """Deletes an image with its overlays and sketches, even any that were left unfinished."""
         overlays = self.overlay(digest, "any").parent.glob(f"{digest}.*")
         for path in (*overlays, self.image(digest)):
             path.unlink(missing_ok=True)

@@ -20,10 +20,11 @@ from sqlalchemy import (
 )
 
 from screening.analysis.findings import Status
+from screening.rules.change import Grading
 from screening.rules.summary import Comparison
 from screening.standards.classification import Classification
 from screening.standards.gbz70 import Stage
-from screening.standards.reading import Profusion
+from screening.standards.reading import Profusion, Zone
 from screening.store.tables import images, results, studies
 
 _other = studies.alias("other")
@@ -46,6 +47,16 @@ class PriorFilm:
     digest: str
     models: str
     taken_on: date
+
+
+@dataclass(frozen=True)
+class GradedFilm:
+    """A screened film, and what the model version of its current result made of it."""
+
+    digest: str
+    models: str
+    taken_on: date
+    grading: Grading
 
 
 @dataclass(frozen=True)
@@ -145,7 +156,7 @@ def comparisons(connection: Connection, result_ids: Sequence[int]) -> dict[int, 
         return {}
     rows = connection.execute(_COMPARISONS, {"results": result_ids})
     return {
-        study_id: Comparison(day, _classification(before), _classification(after))
+        study_id: Comparison(day, _grading(before), _grading(after))
         for study_id, day, before, after in rows
     }
 
@@ -169,6 +180,23 @@ def prior_film(connection: Connection, digest: str) -> PriorFilm | None:
     return PriorFilm(*found) if found else None
 
 
+def with_prior(connection: Connection, digest: str) -> tuple[GradedFilm, GradedFilm] | None:
+    """The prior of the film with this digest, and then the film, if both are screened."""
+    prior = prior_film(connection, digest)
+    if prior is None:
+        return None
+    query = (
+        select(images.c.digest, results.c.models, studies.c.taken_on, results.c.findings)
+        .select_from(images.join(studies).join(results, results.c.id == images.c.result_id))
+        .where(images.c.digest.in_((prior.digest, digest)), results.c.status == Status.SCREENED)
+    )
+    films = {
+        row.digest: GradedFilm(row.digest, row.models, row.taken_on, _grading(row.findings))
+        for row in connection.execute(query)
+    }
+    return (films[prior.digest], films[digest]) if len(films) == 2 else None
+
+
 def suggestions(connection: Connection, study_ids: Sequence[int]) -> dict[int, Suggestion]:
     """The suggestion for each of these studies whose leading film has a result."""
     query = (
@@ -182,6 +210,13 @@ def suggestions(connection: Connection, study_ids: Sequence[int]) -> dict[int, S
         is_screened = status == Status.SCREENED
         found[study_id] = Suggestion(models, _classification(record) if is_screened else None)
     return found
+
+
+def _grading(record: Mapping[str, Any]) -> Grading:
+    zones = record["pneumoconiosis"]["zones"]
+    levels = {Zone(zone): found.get("level") for zone, found in zones.items()}
+    known = {zone: level for zone, level in levels.items() if level is not None}
+    return Grading(_classification(record), known)
 
 
 def _classification(record: Mapping[str, Any]) -> Classification:
