@@ -51,7 +51,6 @@ class Briefing:
     """
 
     priority: Priority
-    rank: Rank
     reason: str
     leading_film_id: int | None
     marks: Mapping[int, Marked]
@@ -221,7 +220,6 @@ def _briefing(
     }
     return Briefing(
         priority=overdue.priority(Rank(study.rank), overdue=bool(line.is_overdue)),
-        rank=Rank(study.rank),
         reason=study.reason,
         leading_film_id=next((film.id for film in stored if film.digest == line.digest), None),
         marks=marks,

@@ -39,7 +39,6 @@ class PageRow:
 
     study_id: int
     row: WorklistRow
-    rank: int | None
     open_by: Sequence[str]
     has_draft: bool
 
@@ -80,7 +79,6 @@ def worklist_page(
         PageRow(
             study_id=line.id,
             row=row,
-            rank=None if reader.is_blind else line.rank,
             open_by=open_by.get(line.id, ()),
             has_draft=line.id in drafted,
         )

@@ -27,6 +27,7 @@ from screening.store.worklist import Clock
 from screening.web import context
 from screening.web.reading import fields
 from screening.web.reading.marks import layer_of
+from screening.web.rewording import reworded
 from screening.web.wording import catalogue
 
 VERSION_FIELD = "version"
@@ -109,7 +110,8 @@ def summary(preview: Preview) -> dict[str, str]:
 
 def refusal_in_words(error: ReadingError) -> str:
     """Why a form cannot be signed, by the names that its parts have on the screen."""
-    return context.words()(f"fault.{error.fault}", reason=error)
+    say = context.words()
+    return say(f"fault.{error.fault}", reason=reworded(error, say.language))
 
 
 def _stage_in_words(stage: Stage | None, clause: str | None) -> str:

@@ -7,6 +7,7 @@ small preview, and then every pixel. Pixels are little-endian 16-bit codes, row 
 import json
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from http import HTTPStatus
 
@@ -24,6 +25,7 @@ from screening.store.films import StoredFilm
 from screening.web import context
 from screening.web.access import allow
 from screening.web.errors import refuse
+from screening.web.rewording import reworded
 
 blueprint = Blueprint("films", __name__)
 _DECODING = threading.BoundedSemaphore(2)
@@ -43,11 +45,8 @@ def pixels(image_id: int) -> Response:
         refuse(HTTPStatus.UNPROCESSABLE_ENTITY, "film.quarantined")
     files = FileStore(context.settings(), context.database())
     screened = viewing.screened(film)
-    try:
-        with _DECODING:
-            shown = present(files.read(film.digest), screened)
-    except (UnreadableError, UnsuitableError) as error:
-        refuse(HTTPStatus.UNPROCESSABLE_ENTITY, "film.undecodable", reason=error)
+    with _decoding():
+        shown = present(files.read(film.digest), screened)
     context.record(
         "film_fetched", study=film.study_id, image=film.id, ahead="ahead" in request.args
     )
@@ -73,12 +72,20 @@ def standard(key: int) -> Response:
     }
     if key not in paths:
         abort(HTTPStatus.NOT_FOUND)
+    with _decoding():
+        shown = present(read_file(paths[key]))
+    return _response(shown, [], is_estimated=False)
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    """Waits for a turn to decode a film, and ends the request with the reason if that fails."""
     try:
         with _DECODING:
-            shown = present(read_file(paths[key]))
+            yield
     except (UnreadableError, UnsuitableError) as error:
-        refuse(HTTPStatus.UNPROCESSABLE_ENTITY, "film.undecodable", reason=error)
-    return _response(shown, [], is_estimated=False)
+        reason = reworded(error, context.words().language)
+        refuse(HTTPStatus.UNPROCESSABLE_ENTITY, "film.undecodable", reason=reason)
 
 
 def _stored(image_id: int) -> StoredFilm:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from screening.analysis.findings import Opacity, Pneumoconiosis
 from screening.programme.viewing import Marked
 from screening.standards.reading import Profusion
+from screening.web.rewording import reworded
 from screening.web.wording import StationWording
 
 _RING_MM = 25
@@ -45,7 +46,8 @@ def layer_of(marked: Marked, say: StationWording) -> Layer:
     for each in findings.triage.findings if findings.triage else ():
         label = say(f"marks.{each.name}")
         marks.append(Mark("finding", (each.x_mm, each.y_mm), (_RING_MM, _RING_MM), label))
-    legend += filter(None, (findings.reason, *findings.corrections))
+    remarks = filter(None, (findings.reason, *findings.corrections))
+    legend += (reworded(remark, say.language) for remark in remarks)
     return Layer(marks, legend)
 
 
@@ -56,6 +58,7 @@ def _grades(dust: Pneumoconiosis, say: StationWording) -> Iterator[str]:
     for side in "RL":
         zones = [(zone, found) for zone, found in dust.zones.items() if zone.side == side]
         yield "  ".join(f"{zone} {found.profusion}" for zone, found in zones)
+    yield say("marks.unvalidated")
 
 
 def _opacities(opacities: Sequence[Opacity], dust: Pneumoconiosis) -> Iterator[Mark]:

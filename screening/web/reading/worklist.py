@@ -9,7 +9,7 @@ from screening.programme import dealing, sessions
 from screening.programme.dealing import Shelf
 from screening.reports.worklist_page import Query, worklist_page
 from screening.rules.accounts import SIGNERS
-from screening.rules.priority import Priority, Rank
+from screening.rules.priority import Priority
 from screening.store import roster
 from screening.store.worklist_pages import MOST_MATCHES
 from screening.text import clean
@@ -33,7 +33,6 @@ def show() -> str:
         "page": worklist_page(context.settings(), context.database(), reader, query),
         "dealt_from": query.shelf if query.shelf in dealing.TO_READ else Shelf.OPEN,
         "most_matches": MOST_MATCHES,
-        "Rank": Rank,
     }
     if is_fetch():
         return render_template("reading/rows.html", **values)
