@@ -65,18 +65,19 @@ class Course:
 Pair = tuple[Seen, Seen]
 
 
-def seen(example: Example, film: Radiograph, *, keep_chest: bool = False) -> Seen:
+def seen(example: Example, film: Radiograph, *, keep_chest: bool = False) -> Seen | None:
     [screening] = SCREENER.screen([film])
     dust = screening.findings.pneumoconiosis
-    assert dust, f"{example.path}: {screening.findings.reason}"
-    assert screening.chest
+    if dust is None or screening.chest is None:
+        return None
     chest = screening.chest if keep_chest else None
     return Seen(example, Grading.of(dust), Sketch.of(screening.chest), chest)
 
 
 def with_pixels(healthy: Seen, pixels: Array) -> Seen:
+    """The film with other pixels. If the gate refuses it, it counts as unchanged."""
     assert healthy.chest
-    return seen(healthy.example, replace(healthy.chest.film, pixels=pixels.clip(0, 1)))
+    return seen(healthy.example, replace(healthy.chest.film, pixels=pixels.clip(0, 1))) or healthy
 
 
 def repeat_films(examples: Sequence[Example]) -> list[list[Seen]]:
@@ -88,9 +89,11 @@ def repeat_films(examples: Sequence[Example]) -> list[list[Seen]]:
             by_patient[example.patient].append(example)
 
     def screen(own: Sequence[Example]) -> list[Seen]:
-        return [seen(each, each.read(), keep_chest=is_strict_normal(each)) for each in own]
+        films = (seen(each, each.read(), keep_chest=is_strict_normal(each)) for each in own)
+        return list(filter(None, films))
 
-    return list(in_parallel(screen, [own for own in by_patient.values() if len(own) > 1]))
+    screened = in_parallel(screen, [own for own in by_patient.values() if len(own) > 1])
+    return [films for films in screened if len(films) > 1]
 
 
 def course(number: int, pair: Pair) -> Course:

@@ -1,4 +1,4 @@
-"""Sketches of a chest for tests, made without the networks."""
+"""Chests to compare in tests: sketches that need no network, and a real pair."""
 
 from dataclasses import replace
 
@@ -8,7 +8,9 @@ import numpy as np
 from screening.analysis.sides import LEFT, MASK_PX, RIGHT
 from screening.analysis.sketch import Sketch
 from screening.imaging.radiograph import from_bytes, to_bytes
+from tests import films
 
+NEW_MASS_PX = (150, 360)
 MASS_AT_MM = (105, 135)
 _SIDE_MM = 384.0
 
@@ -31,3 +33,10 @@ def with_mass(sketch):
     centre = [round(mm * MASK_PX / _SIDE_MM) for mm in MASS_AT_MM]
     mass = cv2.circle(np.zeros(sketch.grey.shape, np.float32), centre, 9, 0.2, cv2.FILLED)
     return replace(sketch, grey=to_bytes(from_bytes(sketch.grey) + cv2.blur(mass, (3, 3))))
+
+
+def real_pair():
+    """A real chest of 600 px, and the same one framed otherwise and with a new mass."""
+    pixels = films.chest(600)
+    mass = cv2.circle(np.zeros(pixels.shape, np.float32), NEW_MASS_PX, 25, 900, cv2.FILLED)
+    return pixels[10:, 15:], (pixels + cv2.blur(mass, (9, 9))).clip(0, 4095).astype(np.uint16)

@@ -37,6 +37,16 @@ class Difference:
     progression: str | None = None
     changes: tuple[ChangedRegion, ...] | None = None
 
+    @property
+    def in_words(self) -> str:
+        """Any progression, and the kinds of change that are marked."""
+        if self.changes is None:
+            marked = "the films could not be laid over each other"
+        else:
+            kinds = ", ".join(dict.fromkeys(region.change for region in self.changes))
+            marked = f"marked as {kinds}" if kinds else "no change marked"
+        return f"progression ({self.progression}), {marked}" if self.progression else marked
+
 
 def difference(prior: Screening, later: Screening) -> Difference:
     """Compares two films that one model version has just been given."""

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from datetime import date
 
-import cv2
 import numpy as np
 import pytest
 from pydicom import uid
@@ -13,7 +12,7 @@ from screening.analysis.overlay import decoded, encoded
 from screening.programme.changes import changes_since_prior, overlay_with_changes
 from tests import films
 from tests.findings import finish, receive, screened
-from tests.sketches import chest_sketch, with_mass
+from tests.sketches import NEW_MASS_PX, chest_sketch, real_pair, with_mass
 from workers.batches import BatchWorker
 
 BLACK = encoded(np.zeros((720, 720, 3), np.uint8), ".jpg")
@@ -81,15 +80,13 @@ def test_a_lost_or_damaged_sketch_leaves_the_overlay_as_it_is(intake, database, 
 
 @pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
 def test_a_worker_keeps_what_it_takes_to_mark_a_new_mass(settings, intake, changes, listed):
-    pixels = films.chest(600)
-    mass = cv2.circle(np.zeros(pixels.shape, np.float32), (150, 360), 25, 900, cv2.FILLED)
-    with_new_mass = (pixels + cv2.blur(mass, (9, 9))).clip(0, 4095).astype(np.uint16)
-    receive(intake, films.wrap(pixels[10:, 15:], StudyDate="20240101"))
-    receive(intake, films.wrap(with_new_mass, StudyDate="20250101"))
+    prior, pixels = real_pair()
+    receive(intake, films.wrap(prior, StudyDate="20240101"))
+    receive(intake, films.wrap(pixels, StudyDate="20250101"))
     worker = BatchWorker(settings)
     worker.run_turn()
     worker.database.engine.dispose()
     found = changes(max(listed(), key=lambda row: row.study_date).digest)
     [region] = [each for each in found.regions if each.change == Change.DENSER]
     centre = np.mean(region.outline, axis=0) / found.extent_mm * pixels.shape[::-1]
-    np.testing.assert_allclose(centre, (150, 360), atol=15)
+    np.testing.assert_allclose(centre, NEW_MASS_PX, atol=15)
