@@ -1,8 +1,9 @@
 """Times whole commands on 200,000 studies of 20,000 workers, with made-up findings.
 
-Add the argument `postgresql` to use that database.
+Add the argument `postgresql` to use that database. SCREENING_TEST_STUDIES sets another size.
 """
 
+import os
 import sys
 import tempfile
 from contextlib import ExitStack, closing
@@ -23,8 +24,8 @@ from screening.store.queries import chunks
 from tests import findings
 from tests.servers import Postgres, Site
 
-WORKERS = 20_000
-STUDIES = 200_000
+STUDIES = int(os.environ.get("SCREENING_TEST_STUDIES", 200_000))
+WORKERS = STUDIES // 10
 READINGS = 1000
 KINDS = [
     *[findings.screened()] * 15,
