@@ -15,7 +15,7 @@ from screening.standards.agreement import agree
 from screening.standards.classification import Classification
 from screening.store import activity, outcomes, readings
 
-MOST_SIGNED = 2000
+LAST_READINGS = 3000
 MOST_READ_TWICE = 500
 AMONG_READINGS = 10_000
 _Pair = tuple[Classification, Classification]
@@ -82,8 +82,9 @@ def _of_the_same_films(
 
 
 def with_models(connection: Connection, on: date) -> WithModels:
-    """The studies that were signed last, against what the models now say of them."""
-    signed = list(outcomes.screened_studies(connection, MOST_SIGNED))
+    """The signed studies of the last readings, against what the models now say of them."""
+    read = outcomes.screened_studies(connection, LAST_READINGS)
+    signed = [study for study in read if study.signed_outcome]
     categories = Counter[tuple[int, int]]()
     for study in signed:
         profusion = study.standing.overall_profusion() if study.standing else None

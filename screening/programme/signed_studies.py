@@ -40,7 +40,13 @@ def read_study(connection: Connection, study: Study) -> ReadStudy:
 
 def signed_study(connection: Connection, name: str, patient_id: str = "") -> ReadStudy:
     """The study that `find_study` finds. One that is not final is refused, with the reason."""
-    read = read_study(connection, find_study(connection, name, patient_id))
+    return final_study(connection, find_study(connection, name, patient_id), name)
+
+
+def final_study(connection: Connection, study: Study, name: str = "") -> ReadStudy:
+    """The study as it stands, if it is final. A refusal calls it by `name`, if that is given."""
+    name = name or study.accession_number or study.study_instance_uid
+    read = read_study(connection, study)
     if read.study.doubt:
         raise ScreeningError(
             f"study {name} is no one's ({read.study.doubt}): use `screening roster settle`"

@@ -1,6 +1,7 @@
 """Prometheus metrics and a health check over HTTP. Neither holds any patient data."""
 
 import json
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -45,11 +46,15 @@ class Health:
 
 
 class HealthCheck:
-    """Tries each step of a film's way: the image store, the database, and a working worker."""
+    """Tries each step of a film's way: the image store, the database, and a working worker.
 
-    def __init__(self, intake: Intake) -> None:
+    Workers that start with the listener need a while to load their models. So at first it is no
+    problem that there is none, unless `waits_for_workers` is false.
+    """
+
+    def __init__(self, intake: Intake, *, waits_for_workers: bool = True) -> None:
         self._intake = intake
-        self._started = time.monotonic()
+        self._started = time.monotonic() if waits_for_workers else -math.inf
         self._lock = threading.Lock()
         self._latest: Future[Health] | None = None
 
@@ -83,7 +88,6 @@ class HealthCheck:
                 problems.append(_describe(error))
         counts = read_counts(database, settings)
         workers = heartbeats.count_alive(database, timedelta(seconds=settings.stall_seconds))
-        # Workers that start with the listener need a while to load their models.
         if not workers and time.monotonic() - self._started > settings.stall_seconds:
             problems.append("no worker is able to screen: start one, or read its log")
         if stall := counts.stall():

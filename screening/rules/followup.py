@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from enum import StrEnum
 
 from screening.dates import months_after
+from screening.rules.accounts import Role
 from screening.rules.identity import Identity
 from screening.rules.recalls import Visit, open_referrals
 from screening.rules.verdict import Verdict
@@ -29,6 +30,11 @@ class Event(StrEnum):
 ENDINGS = (Event.DIAGNOSED, Event.CLEARED)
 """The events that end a referral. A later `referred` opens it again."""
 _WORKER_KNOWS = (Event.NOTIFIED, Event.SEEN, Event.DIAGNOSED)
+
+
+def events_open_to(role: Role) -> list[Event]:
+    """The events that an account may record. To end a referral is a physician's decision."""
+    return [event for event in Event if event not in ENDINGS or role == Role.PHYSICIAN]
 
 
 @dataclass(frozen=True)

@@ -72,12 +72,13 @@ def read_by_several(connection: Connection, among_last: int, most: int) -> dict[
     """
     last = select(*readings.c["id", "study_id", "reader"]).order_by(readings.c.id.desc())
     recent = last.limit(among_last).subquery()
-    has_other_reader = exists().where(
+    # For EXISTS, PostgreSQL would hash every reading. A count makes it use the index.
+    by_others = select(func.count()).where(
         _other.c.study_id == recent.c.study_id, _other.c.reader != recent.c.reader
     )
     chosen = (
         select(recent.c.study_id)
-        .where(has_other_reader)
+        .where(by_others.scalar_subquery() > 0)
         .group_by(recent.c.study_id)
         .order_by(func.max(recent.c.id).desc())
         .limit(most)

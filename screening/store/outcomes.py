@@ -119,9 +119,9 @@ def attendance(connection: Connection, first_day: date, last_day: date) -> Atten
 
 
 def screened_studies(
-    connection: Connection, last_signed: int | None = None
+    connection: Connection, last_readings: int | None = None
 ) -> Iterator[ScreenedStudy]:
-    """Each study whose leading film is screened, or only so many that were signed last."""
+    """Each study whose leading film is screened, or only those of so many last readings."""
     suggested = results.c.findings["pneumoconiosis", "profusion"].as_string()
     query = (
         select(results.c.models, images.c.device, studies.c.taken_on, results.c.rank, suggested)
@@ -131,16 +131,9 @@ def screened_studies(
         .outerjoin(readings, readings.c.id == studies.c.reading_id)
         .where(studies.c.status == Status.SCREENED)
     )
-    if last_signed:
-        newest = (
-            select(studies.c.id)
-            .select_from(readings.join(studies))
-            .where(studies.c.reading_id == readings.c.id, studies.c.signed.is_not(False))
-            .order_by(readings.c.id.desc())
-            .limit(last_signed)
-            .correlate(None)
-        )
-        query = query.where(studies.c.id.in_(newest))
+    if last_readings:
+        newest = select(readings.c.study_id).order_by(readings.c.id.desc()).limit(last_readings)
+        query = query.where(studies.c.id.in_(newest.correlate(None)))
     for models, device, day, rank, profusion, signed, outcome, cells in connection.execute(query):
         standing = stored_classification(cells) if cells else None
         signed_outcome = outcome if signed else None

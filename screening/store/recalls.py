@@ -14,10 +14,10 @@ from sqlalchemy import (
     Connection,
     Select,
     Text,
-    and_,
     case,
     cast,
     exists,
+    false,
     func,
     literal,
     or_,
@@ -38,16 +38,12 @@ _later_event = followups.alias("later_event")
 _UNSCREENED = (Status.NOT_ASSESSED, Status.FAILED)
 
 
-def _is_one_of(column: ColumnElement[str], values: Sequence[str]) -> ColumnElement[bool]:
-    """A condition with its values written out, since SQLite uses a partial index only then."""
-    return column.in_([literal(str(value), literal_execute=True) for value in values])
+def _written_out(value: str) -> ColumnElement[str]:
+    """A value that stands in the statement itself, so that a partial index can be chosen by it."""
+    return literal(str(value), literal_execute=True)
 
 
-IS_REFERRAL = and_(
-    _is_one_of(studies.c.outcome, (Outcome.REFERRAL, Outcome.RETAKE)),
-    studies.c.outcome == Outcome.REFERRAL,
-)
-"""A condition on `studies`, in the form that its partial index serves."""
+IS_REFERRAL = studies.c.outcome == _written_out(Outcome.REFERRAL)
 
 
 @dataclass(frozen=True)
@@ -84,16 +80,17 @@ def referred(connection: Connection, stretch: Stretch) -> list[Candidate]:
     is_cleared_by_film = _has_other_film(
         _other.c.taken_on > studies.c.taken_on, _other.c.signed, _other.c.outcome == Outcome.CLEAR
     )
-    return _people_with(connection, stretch, IS_REFERRAL, ~is_cleared_by_film, ~_is_ended())
+    # A CASE fixes the order of the two tests. The first is the cheaper one.
+    may_be_open = case((_is_ended(), false()), else_=~is_cleared_by_film)
+    return _people_with(connection, stretch, IS_REFERRAL, may_be_open)
 
 
 def to_retake(connection: Connection, stretch: Stretch) -> list[Candidate]:
     """Those who have no usable film on their last day."""
-    unreadable = select(studies.c.id).where(
-        _is_one_of(studies.c.outcome, (Outcome.REFERRAL, Outcome.RETAKE)),
-        studies.c.outcome == Outcome.RETAKE,
+    unreadable = select(studies.c.id).where(studies.c.outcome == _written_out(Outcome.RETAKE))
+    unscreened = select(studies.c.id).where(
+        studies.c.status.in_([_written_out(each) for each in _UNSCREENED])
     )
-    unscreened = select(studies.c.id).where(_is_one_of(studies.c.status, _UNSCREENED))
     other_is_usable = case(
         (_other.c.outcome.is_(None), _other.c.status.not_in(_UNSCREENED)),
         else_=_other.c.outcome != Outcome.RETAKE,

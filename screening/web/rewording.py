@@ -8,6 +8,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 from pathlib import Path
 from string import Formatter
 
@@ -16,6 +17,8 @@ from screening.reports.documents.wording import Wording
 from screening.standards.symbols import REFERRING_ABNORMALITIES, REFERRING_SYMBOLS
 
 PHRASE_FILES = sorted((Path(__file__).parent / "phrases").glob("*.toml"))
+_SIDES = {"right": "form.R", "left": "form.L"}
+_HEIGHTS = {"upper": "form.U", "middle": "form.M", "lower": "form.lower"}
 _GAP = "[^;]{1,300}?"
 _LAST_GAP = r"[\w/+-]+"
 
@@ -65,7 +68,7 @@ def _phrases(language: Language) -> tuple[re.Pattern[str], list[_Phrase]]:
 
 
 def _names_of_findings(language: Language) -> dict[str, str]:
-    """The other diseases that a conclusion names, in the documents' words."""
+    """The other diseases and the zones that findings name, in the documents' words."""
     say = Wording(language)
     names = {
         f"{each.meaning} [{each}]": f"{say(f'symbol.{each}')} [{each}]"
@@ -73,6 +76,8 @@ def _names_of_findings(language: Language) -> dict[str, str]:
     }
     for each in REFERRING_ABNORMALITIES:
         names[each.replace("_", " ")] = say(f"abnormality.{each}")
+    for (side, side_key), (height, height_key) in product(_SIDES.items(), _HEIGHTS.items()):
+        names[f"{side} {height} zone"] = say(side_key) + say(height_key) + say("gbz.zone")
     return names
 
 

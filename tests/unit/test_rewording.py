@@ -55,6 +55,7 @@ def test_every_phrase_has_its_chinese_and_no_gap_of_its_own():
         ),
         ("worker unreadable {0}: the names differ", "工号 unreadable {0}\uff1a姓名不一致"),
         ("pleural effusion [ef] (Dr Plaques)", "胸腔积液 [ef] (Dr Plaques)"),
+        ("left lower zone", "左下肺区"),
         ("backstage II, plaquesque", "backstage II, plaquesque"),
     ],
 )

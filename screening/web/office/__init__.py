@@ -2,4 +2,8 @@
 
 from flask import Blueprint
 
-BLUEPRINTS: list[Blueprint] = []
+from screening.web.office import conflicts, films, overview, people, recalls, roster
+
+BLUEPRINTS: list[Blueprint] = [
+    area.blueprint for area in (recalls, people, conflicts, roster, films, overview)
+]
