@@ -17,7 +17,7 @@ from screening.store.files import PREFIXES, UNFINISHED_SUFFIX, FileStore, write_
 from screening.store.inventory import ListedImage
 from screening.store.tables import REVISION
 
-_OTHER_FILES = ("overlays/??/*.jpg", "models/[0-9]*/*")
+_OTHER_FILES = ("overlays/??/*.jpg", "overlays/??/*.npz", "models/[0-9]*/*")
 _LAST_CHECKED = "last-checked"
 """The file that holds the digest at which the last run stopped reading old copies."""
 _CHECK_AT_LEAST_BYTES = 20 * 2**30
