@@ -6,6 +6,7 @@ Add the argument `postgresql` to use that database. SCREENING_TEST_STUDIES sets 
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import timedelta
 from pathlib import Path
@@ -73,14 +74,13 @@ def own_values(number: int) -> dict[str, Any]:
     }
 
 
-def copy_of(original: dict[str, Any], number: int) -> dict[str, Any]:
-    """A row like the original, for the study with this number."""
-    own = own_values(number)
+def copy_of(original: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A row like the original, with one study's own values."""
     return {name: own.get(name, value) for name, value in original.items()}
 
 
-def fill(settings: Settings) -> None:
-    """Screens one study of each kind, and copies them as an earlier release's studies."""
+def fill(settings: Settings, values_of: Callable[[int], dict[str, Any]] = own_values) -> None:
+    """Screens one study of each kind, and copies them, by default as an earlier release's."""
     database = Database(settings)
     database.upgrade()
     for number, kind in enumerate(KINDS):
@@ -90,7 +90,7 @@ def fill(settings: Settings) -> None:
         with database.writing() as connection:
             originals = [row._asdict() for row in connection.execute(select(table))]
             for numbers in chunks(range(len(KINDS) + 1, STUDIES + 1)):
-                rows = [copy_of(originals[number % len(KINDS)], number) for number in numbers]
+                rows = [copy_of(originals[n % len(KINDS)], values_of(n)) for n in numbers]
                 connection.execute(insert(table), rows)
             if not database.embedded:
                 connection.execute(text(f"SELECT setval('{table.name}_id_seq', {STUDIES})"))

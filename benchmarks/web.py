@@ -50,7 +50,7 @@ BACKLOG = STUDIES // 50
 REFERRAL_EVERY = 50
 WORKLIST_PAGES: Sequence[tuple[str, Mapping[str, str] | None]] = (
     ("/worklist", None),
-    ("/worklist?page=1000000", None),
+    (f"/worklist?page={STUDIES // 100}", None),
     ("/worklist?priority=routine&days=30", None),
     ("/worklist", {"employer": "Mine-7"}),
     ("/worklist/next", {}),
@@ -117,11 +117,12 @@ def fill(site: Site, settings: Settings, database: Database) -> None:
     database.upgrade()
     programme.write_sheets(site.folder)
     site.run("roster", "import", site.folder / "roster.csv")
-    programme.fill(settings)
-    with database.writing() as connection:
-        copies = update(studies).where(studies.c.stale.is_not(None))
-        connection.execute(copies.values(stale=None, worker_id=studies.c.id % WORKERS + 1))
+    programme.fill(settings, joined_values)
     tidy(database)
+
+
+def joined_values(number: int) -> dict[str, Any]:
+    return programme.own_values(number) | {"stale": None, "worker_id": number % WORKERS + 1}
 
 
 def sign_all_but_the_backlog(database: Database, reader: str) -> None:

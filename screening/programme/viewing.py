@@ -1,13 +1,13 @@
 """A study as one reader may see it. What a blind reader may not know is never put into it."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, fields
 from datetime import date
 
 from sqlalchemy import Connection
 
-from screening.analysis.findings import Findings, Opacity, Status
+from screening.analysis.findings import Status
 from screening.analysis.lungs import ESTIMATED
 from screening.imaging.presentation import Screened
 from screening.programme.sessions import SignedIn
@@ -36,14 +36,6 @@ class FilmEntry:
 
 
 @dataclass(frozen=True)
-class Marked:
-    """What the models found on one film."""
-
-    findings: Findings
-    opacities: Sequence[Opacity]
-
-
-@dataclass(frozen=True)
 class Briefing:
     """What the models and the other readers say of a study.
 
@@ -53,7 +45,6 @@ class Briefing:
     priority: Priority
     reason: str
     leading_film_id: int | None
-    marks: Mapping[int, Marked]
     state: ReadingState
     is_signed: bool
     outcome: Outcome | None
@@ -213,16 +204,10 @@ def _briefing(
 ) -> Briefing:
     [line] = worklist.lines(connection, [study.id], clock)
     is_second_reader = len(others) == len(verdict.current) == 1 and not verdict.is_signed
-    marks = {
-        film.id: Marked(film.findings, films.opacities(connection, film.result_id))
-        for film in stored
-        if film.findings and film.result_id
-    }
     return Briefing(
         priority=overdue.priority(Rank(study.rank), overdue=bool(line.is_overdue)),
         reason=study.reason,
         leading_film_id=next((film.id for film in stored if film.digest == line.digest), None),
-        marks=marks,
         state=verdict.state,
         is_signed=verdict.is_signed,
         outcome=None if is_second_reader else verdict.outcome,

@@ -1,8 +1,8 @@
 """The worklist's rows, in reading order."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from sqlalchemy import Connection
 
@@ -63,7 +63,7 @@ class WorklistRow:
 class Picture:
     """An overlay, and the day that its film was taken."""
 
-    path: Path
+    jpeg: bytes
     day: str
 
 
@@ -101,16 +101,20 @@ class Worklist:
 
     def pictures(self, row: WorklistRow) -> list[Picture]:
         """The overlay of the prior study, if there is one, and then the row's own."""
-        own = self._files.overlay(row.digest, row.models or "")
-        if not own.exists():
+        # The other formats have no pictures, and so need not load OpenCV.
+        from screening.programme.changes import overlay_with_changes
+
+        own = overlay_with_changes(self._database, self._files, row.digest, row.models or "")
+        if own is None:
             return []
         pictures = [Picture(own, row.study_date or row.received_at.partition("T")[0])]
         with self._database.transaction() as connection:
             prior = history.prior_film(connection, row.digest)
         if prior:
-            path = self._files.overlay(prior.digest, prior.models)
-            pictures.insert(0, Picture(path, str(prior.taken_on)))
-        return [picture for picture in pictures if picture.path.exists()]
+            with suppress(FileNotFoundError):
+                jpeg = self._files.overlay(prior.digest, prior.models).read_bytes()
+                pictures.insert(0, Picture(jpeg, str(prior.taken_on)))
+        return pictures
 
 
 def rows_of(

@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Callable, Mapping
 from dataclasses import fields
-from pathlib import Path
 from typing import TextIO
 
 from pydantic_core import to_jsonable_python
@@ -138,5 +137,5 @@ def _joined(separator: str, *parts: str | None) -> str:
     return separator.join(filter(None, parts))
 
 
-def _data_uri(jpeg: Path) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.read_bytes()).decode()}"
+def _data_uri(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

@@ -18,7 +18,6 @@ from screening.store.worklist import Clock
 
 Conditions = Sequence[ColumnElement[bool]]
 MOST_MATCHES = 500
-_BY_AGE = (studies.c.received_at, studies.c.id)
 
 
 class Order(Enum):
@@ -69,10 +68,20 @@ _RUNS = sorted(
 def by_age(
     connection: Connection, conditions: Conditions, order: Order, first: int, size: int
 ) -> Page:
-    """A page of the studies that meet the conditions, from the one numbered `first`."""
-    keys = _BY_AGE if order == Order.OLDEST else (studies.c.id.desc(),)
-    query = select(studies.c.id).where(*conditions).order_by(*keys).offset(first).limit(size)
-    return Page(connection.scalars(query).all(), count(connection, *conditions), {})
+    """A page of the studies that meet the conditions, from the one numbered `first`.
+
+    Ids rise in the order that studies were received. A late page is counted off from the end.
+    """
+    total = count(connection, *conditions)
+    size = min(size, total - first)
+    if size <= 0:
+        return Page([], total, {})
+    after = total - first - size
+    is_from_end = after < first
+    is_rising = (order == Order.OLDEST) != is_from_end
+    query = select(studies.c.id).where(*conditions).offset(min(first, after)).limit(size)
+    ids = connection.scalars(query.order_by(studies.c.id if is_rising else studies.c.id.desc()))
+    return Page(sorted(ids, reverse=order == Order.NEWEST), total, {})
 
 
 def in_reading_order(
@@ -105,7 +114,8 @@ def head(
 ) -> Sequence[int]:
     """The first studies of a list. In reading order they are all equally grave."""
     if order != Order.GRAVEST:
-        return _oldest(connection, conditions, most)
+        query = select(studies.c.id).where(*conditions).order_by(studies.c.id)
+        return connection.scalars(query.limit(most)).all()
     heads = (_oldest(connection, (*conditions, run.condition(clock)), most) for run in _RUNS)
     return next(filter(None, heads), [])
 
@@ -156,5 +166,5 @@ def _newest(connection: Connection, condition: ColumnElement[bool]) -> Sequence[
 def _oldest(
     connection: Connection, conditions: Conditions, most: int, skipped: int = 0
 ) -> Sequence[int]:
-    query = select(studies.c.id).where(*conditions).order_by(*_BY_AGE)
+    query = select(studies.c.id).where(*conditions).order_by(studies.c.received_at, studies.c.id)
     return connection.scalars(query.offset(skipped).limit(most)).all()

@@ -329,6 +329,7 @@ def test_the_prior_moves_in_step_and_the_marks_start_off(add, database, page_as)
     press(page, "0")
     assert not marked().any()
     press(page, "a")
+    expect(page.locator("#own-pane .legend")).not_to_be_empty()
     _, _, boxes, _ = cv2.connectedComponentsWithStats(marked())
     left, top, width, height, _ = max(boxes[1:], key=lambda box: box[3])
     assert np.abs(at_first[0] - (left + width / 2, top + height / 2)).max() < 2

@@ -17,8 +17,9 @@ from screening.store.files import FileStore
 from screening.web.reading import fields
 from tests import films
 from tests.desks import Desk, audited, listed_ids, study_in
-from tests.findings import finish, screened
+from tests.findings import finish, receive, screened
 from tests.programme import execute, set_dust
+from tests.sketches import chest_sketch, with_mass
 from tests.strategies import opinions
 
 ONE_DATABASE = pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
@@ -231,6 +232,17 @@ def test_a_film_is_sent_whole_and_audited_or_else_explained(add, settings, datab
     assert "the stored file is damaged" in client.fetch("/films/1").json["error"]
     execute(database, "UPDATE images SET deleted_at = received_at")
     assert "retention" in client.fetch("/films/1").json["error"]
+
+
+@ONE_DATABASE
+def test_the_marks_outline_what_has_changed_since_the_prior(intake, database, client_as):
+    for day, sketch in (("20240101", chest_sketch()), ("20260101", with_mass(chest_sketch()))):
+        receive(intake, StudyDate=day)
+        intake.files.keep_sketch(finish(database, screened()).digest, "v1", sketch.encoded())
+    layer = client_as("reader").get("/films/2/marks").json
+    [mark] = layer["marks"]
+    assert (mark["label"], len(mark["outline"]) > 2) == ("denser", True)
+    assert "Purple: changed since 1 January 2024" in layer["legend"]
 
 
 class TestWithStandardsAndPacs:

@@ -41,6 +41,8 @@ def test_the_pages_follow_the_command_lines_order(add, database, listed, client_
     pages = [listed_ids(client.get(f"/worklist?page={number}")) for number in (1, 2, 3, 4, 99)]
     assert list(chain(*pages[:4])) == expected
     assert pages[4] == pages[3]
+    newest = [listed_ids(client.get(f"/worklist?list=all&page={n}")) for n in (1, 2, 3, 4)]
+    assert list(chain(*newest)) == list(range(11, 0, -1))
     review = [int(row.patient_id[1:]) for row in listed(priorities=["review"])]
     assert listed_ids(client.get("/worklist?priority=review&page=2")) == review[3:6]
     assert listed_ids(client.get("/worklist?days=7&priority=urgent")) == [5]

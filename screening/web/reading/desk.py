@@ -1,6 +1,5 @@
 """Puts together what the study's page shows: the films, the briefing and the form."""
 
-from dataclasses import asdict
 from http import HTTPStatus
 from typing import Any
 
@@ -26,7 +25,6 @@ from screening.store.tables import now
 from screening.store.worklist import Clock
 from screening.web import context
 from screening.web.reading import fields
-from screening.web.reading.marks import layer_of
 from screening.web.rewording import reworded
 from screening.web.wording import catalogue
 
@@ -135,7 +133,6 @@ def _for_viewer(view: StudyView) -> dict[str, Any]:
     """What the viewer's script needs."""
     say = context.words()
     briefing = view.briefing
-    marks = briefing.marks if briefing else {}
 
     def described(film: FilmEntry, name: str) -> dict[str, Any]:
         return {
@@ -143,7 +140,7 @@ def _for_viewer(view: StudyView) -> dict[str, Any]:
             "name": name,
             "url": film_url(film),
             "viewedUrl": url_for("films.viewed", image_id=film.id),
-            "layer": asdict(layer_of(marks[film.id], say)) if film.id in marks else None,
+            "marksUrl": url_for("films.marks", image_id=film.id) if briefing else None,
         }
 
     own = []

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from http import HTTPStatus
+from typing import Any
 
 from flask import Blueprint, abort, request
 from werkzeug import Response
@@ -18,6 +19,7 @@ from screening.errors import UnreadableError, UnsuitableError
 from screening.imaging.disk import read_file
 from screening.imaging.presentation import Presentation, present
 from screening.programme import standard_films, viewing
+from screening.programme.changes import changes_since_prior
 from screening.rules.accounts import SIGNERS
 from screening.store import films
 from screening.store.files import FileStore
@@ -25,6 +27,7 @@ from screening.store.films import StoredFilm
 from screening.web import context
 from screening.web.access import allow
 from screening.web.errors import refuse
+from screening.web.reading.marks import layer_of
 from screening.web.rewording import reworded
 
 blueprint = Blueprint("films", __name__)
@@ -61,6 +64,18 @@ def viewed(image_id: int) -> Response:
     film = _stored(image_id)
     context.record("film_viewed", study=film.study_id, image=film.id)
     return Response(status=HTTPStatus.NO_CONTENT)
+
+
+@blueprint.get("/films/<int:image_id>/marks")
+@allow(*SIGNERS)
+def marks(image_id: int) -> dict[str, Any]:
+    """What the models make of a film. The viewer asks for it when the layer is switched on."""
+    film = _stored(image_id)
+    database = context.database()
+    with database.transaction() as connection:
+        opacities = films.opacities(connection, film.result_id) if film.result_id else []
+    changes = changes_since_prior(database, FileStore(context.settings(), database), film.digest)
+    return asdict(layer_of(film.findings, opacities, changes, context.words()))
 
 
 @blueprint.get("/standard-films/<int:key>")

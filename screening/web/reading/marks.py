@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from screening.analysis.findings import Opacity, Pneumoconiosis
-from screening.programme.viewing import Marked
+from screening.analysis.findings import Findings, Opacity, Pneumoconiosis
+from screening.programme.changes import Changes
 from screening.standards.reading import Profusion
 from screening.web.rewording import reworded
 from screening.web.wording import StationWording
@@ -34,18 +34,28 @@ class Layer:
     legend: Sequence[str]
 
 
-def layer_of(marked: Marked, say: StationWording) -> Layer:
+def layer_of(
+    findings: Findings | None,
+    opacities: Sequence[Opacity],
+    changes: Changes | None,
+    say: StationWording,
+) -> Layer:
     """All that the models say of one film."""
-    findings = marked.findings
+    if findings is None:
+        return Layer([], [say("marks.not_screened")])
     dust = findings.pneumoconiosis
     legend = [say("marks.unverified")]
     marks: list[Mark] = []
     if dust:
         legend += _grades(dust, say)
-        marks += _opacities(marked.opacities, dust)
+        marks += _opacities(opacities, dust)
     for each in findings.triage.findings if findings.triage else ():
         label = say(f"marks.{each.name}")
         marks.append(Mark("finding", (each.x_mm, each.y_mm), (_RING_MM, _RING_MM), label))
+    if changes:
+        marks += _changed_regions(changes, say)
+        name = "changes" if changes.regions else "no_change"
+        legend.append(say(f"marks.{name}", day=say.day(changes.prior_day)))
     remarks = filter(None, (findings.reason, *findings.corrections))
     legend += (reworded(remark, say.language) for remark in remarks)
     return Layer(marks, legend)
@@ -59,6 +69,15 @@ def _grades(dust: Pneumoconiosis, say: StationWording) -> Iterator[str]:
         zones = [(zone, found) for zone, found in dust.zones.items() if zone.side == side]
         yield "  ".join(f"{zone} {found.profusion}" for zone, found in zones)
     yield say("marks.unvalidated")
+
+
+def _changed_regions(changes: Changes, say: StationWording) -> Iterator[Mark]:
+    for region in changes.regions:
+        xs, ys = zip(*region.outline, strict=True)
+        centre = ((min(xs) + max(xs)) / 2, (min(ys) + max(ys)) / 2)
+        size = (max(xs) - min(xs), max(ys) - min(ys))
+        label = say(f"marks.{region.change.name.lower()}")
+        yield Mark("change", centre, size, label, region.outline)
 
 
 def _opacities(opacities: Sequence[Opacity], dust: Pneumoconiosis) -> Iterator[Mark]:

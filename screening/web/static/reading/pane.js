@@ -225,7 +225,7 @@ export class Pane extends EventTarget {
       description.is_estimated && say("estimated"),
       !description.spacing_mm && say("no_spacing"),
     ]);
-    this.#write("legend", this.showsMarks ? (this.entry.layer?.legend ?? [say("no_marks")]) : []);
+    this.#write("legend", this.showsMarks ? (this.entry.layer?.legend ?? []) : []);
     this.#write("measures", this.rulers.map((ruler) => this.#length(ruler)));
     const [low, high] = this.#window();
     const width = Math.round(high - low + 1);

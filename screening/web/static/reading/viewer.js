@@ -116,7 +116,7 @@ export class Viewer extends EventTarget {
       invert: () => this.#invert(),
       turn: () => (active.quarterTurns = (active.quarterTurns + (active.isMirrored ? 3 : 1)) % 4),
       mirror: () => (active.isMirrored = !active.isMirrored),
-      marks: () => (this.#own.showsMarks = !this.#own.showsMarks && !!this.#button("marks")),
+      marks: () => this.#toggleMarks(),
       link: () => (this.#isLinked = !this.#isLinked),
       erase: () => this.#panes.forEach((pane) => (pane.rulers = [])),
       beside: () => this.#chooseBeside(besideIndex < 0 ? this.#lastBeside : -1),
@@ -156,6 +156,24 @@ export class Viewer extends EventTarget {
     this.#setChoice("#film-choice", index);
     for (const pane of this.#panes) pane.view = freshView();
     this.#own.show(this.#films[index]);
+    this.#fetchMarks();
+  }
+
+  #toggleMarks() {
+    this.#own.showsMarks = !this.#own.showsMarks && Boolean(this.#own.entry.marksUrl);
+    this.#fetchMarks();
+  }
+
+  async #fetchMarks() {
+    const { entry, showsMarks } = this.#own;
+    if (!showsMarks || entry.layer) return;
+    try {
+      entry.layer = await (await request(entry.marksUrl)).json();
+    } catch (error) {
+      this.#own.showsMarks = false;
+      tell(error.message, "error");
+    }
+    this.#refresh();
   }
 
   #chooseBeside(index) {
