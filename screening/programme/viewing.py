@@ -32,13 +32,13 @@ class FilmEntry:
     id: int
     edition: int
     taken_on: date
-    is_rejected: bool
 
 
 @dataclass(frozen=True)
 class Briefing:
     """What the models and the other readers say of a study.
 
+    `earlier` is the day and the conclusion of the person's last film that was read before it.
     While it waits for this reader as its second, `others` is empty and `is_withheld` is set.
     """
 
@@ -50,6 +50,7 @@ class Briefing:
     outcome: Outcome | None
     others: Sequence[Assessment]
     is_withheld: bool
+    earlier: tuple[date, str] | None
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,7 @@ def is_scale_estimated(found: Screened | None) -> bool:
 
 
 def _entry(film: StoredFilm) -> FilmEntry:
-    return FilmEntry(film.id, film.result_id or 0, film.taken_on, film.is_rejected)
+    return FilmEntry(film.id, film.result_id or 0, film.taken_on)
 
 
 def _priors(connection: Connection, study: Study) -> list[FilmEntry]:
@@ -213,7 +214,16 @@ def _briefing(
         outcome=None if is_second_reader else verdict.outcome,
         others=[] if is_second_reader else others,
         is_withheld=is_second_reader,
+        earlier=_earlier_conclusion(connection, study),
     )
+
+
+def _earlier_conclusion(connection: Connection, study: Study) -> tuple[date, str] | None:
+    history = studies.of_person(connection, study.person) if study.person else []
+    for each in reversed(history):
+        if each.conclusion and each.taken_on < study.taken_on:
+            return each.taken_on, each.conclusion
+    return None
 
 
 def _digest(part: object) -> str:

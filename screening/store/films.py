@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, select
 
 from screening.analysis.findings import Findings, Opacity
+from screening.rules.summary import Rejection
 from screening.store.images import is_in_force
 from screening.store.studies import Study
 from screening.store.tables import images, results, studies
@@ -16,23 +17,23 @@ _OPACITY_FIELDS = [field.name for field in fields(Opacity)]
 _OPACITIES = TypeAdapter(list[Opacity])
 _FILMS = (
     select(images.c.id, images.c.study_id, studies.c.taken_on, images.c.digest)
-    .add_columns(images.c.deleted_at.is_not(None), images.c.rejection.is_not(None))
+    .add_columns(images.c.deleted_at.is_not(None), images.c.rejection)
     .add_columns(images.c.pixel_digest, images.c.result_id, results.c.findings)
     .select_from(images.join(studies).outerjoin(results, results.c.id == images.c.result_id))
-    .where(images.c.is_radiograph, is_in_force(images))
+    .where(images.c.is_radiograph, images.c.rejection.is_distinct_from(Rejection.REPLACED))
 )
 
 
 @dataclass(frozen=True)
 class StoredFilm:
-    """A radiograph that was not rejected as misfiled. `is_rejected` is for its quality."""
+    """A radiograph that no corrected copy has replaced. `rejection` is the PACS's, if any."""
 
     id: int
     study_id: int
     taken_on: date
     digest: str
     is_deleted: bool
-    is_rejected: bool
+    rejection: str | None
     pixel_digest: str | None
     result_id: int | None
     findings: Findings | None
@@ -57,6 +58,7 @@ def before(connection: Connection, study: Study) -> list[StoredFilm]:
         studies.c.person == study.person,
         studies.c.taken_on < study.taken_on,
         images.c.deleted_at.is_(None),
+        is_in_force(images),
     ]
     if study.worker_id is None and study.birth_date_text:
         # Off the roster, only the birth date tells apart two people who were given one ID.

@@ -245,6 +245,21 @@ def test_the_marks_outline_what_has_changed_since_the_prior(intake, database, cl
     assert "Purple: changed since 1 January 2024" in layer["legend"]
 
 
+@ONE_DATABASE
+def test_a_misfiled_film_is_shown_as_such_but_is_no_prior(add, client_as, account_of, read):
+    add(screened(), StudyDate="20200101", **STUDY)
+    read("A1", account_of("physician").name, "1/2")
+    misfiled = films.wrap(films.speckle(1), StudyDate="20240101")
+    add(screened(), dataset=misfiled)
+    add(screened())
+    add(None, dataset=films.rejection_note(misfiled))
+    client = client_as("reader")
+    assert b"rejected it as misfiled" in client.get(Desk(client, 2).viewer["films"][0]["url"]).data
+    latest = Desk(client, 3)
+    assert [prior["id"] for prior in latest.viewer["priors"]] == [1]
+    assert "Read on the film of 1 January 2020: 1/2" in latest.html
+
+
 class TestWithStandardsAndPacs:
     @pytest.fixture
     def web_settings(self, tmp_path):

@@ -53,7 +53,7 @@ def pixels(image_id: int) -> Response:
     context.record(
         "film_fetched", study=film.study_id, image=film.id, ahead="ahead" in request.args
     )
-    notes = ["rejected"] if film.is_rejected else []
+    notes = [f"rejected_{film.rejection}"] if film.rejection else []
     return _response(shown, notes, is_estimated=viewing.is_scale_estimated(screened))
 
 

@@ -87,6 +87,8 @@ class Desk {
     else if (key.toLowerCase() in KEYS) this.#run(KEYS[key.toLowerCase()], event);
     else isOurs = this.#record.goToSection(Number(key)) || this.#viewer.press(event);
     if (isOurs) event.preventDefault();
+    // Words that were meant for the form must not sign the film at their first "n".
+    else if (!isInForm && !hasModifier && key.length === 1) this.#waitForQuiet();
   }
 
   #click(event) {
