@@ -1,9 +1,8 @@
 """A small copy of a chest: all that is needed to compare it with another, without the networks."""
 
 import io
-import zlib
 from dataclasses import dataclass
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -34,17 +33,20 @@ class Sketch:
         return np.column_stack([np.diag(mm_per_px), mm_per_px / 2])
 
     def encoded(self) -> bytes:
-        """The sketch as the content of an `.npz` file."""
+        """The sketch as the content of an `.npz` file. Compression would slow the workers."""
         content = io.BytesIO()
-        np.savez_compressed(content, grey=self.grey, sides=self.sides, extent_mm=self.extent_mm)
+        np.savez(content, grey=self.grey, sides=self.sides, extent_mm=self.extent_mm)
         return content.getvalue()
 
     @classmethod
     def decoded(cls, content: bytes) -> "Sketch":
         """Reads back what `encoded` gave. Raises `UnreadableError` if it is damaged."""
         try:
+            # NumPy would parse an array's header before its checksum is known to hold.
+            if ZipFile(io.BytesIO(content)).testzip():
+                raise BadZipFile
             with np.load(io.BytesIO(content)) as arrays:
                 width_mm, height_mm = arrays["extent_mm"].tolist()
                 return cls(arrays["grey"], arrays["sides"], (width_mm, height_mm))
-        except (BadZipFile, EOFError, KeyError, RuntimeError, ValueError, zlib.error) as error:
+        except (BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
             raise UnreadableError("the sketch is damaged") from error

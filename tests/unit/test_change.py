@@ -89,7 +89,9 @@ def test_a_sketch_is_read_back_whole_or_refused():
     again = Sketch.decoded(content)
     assert again.extent_mm == PRIOR.extent_mm
     np.testing.assert_array_equal([again.grey, again.sides], [PRIOR.grey, PRIOR.sides])
-    for damaged in (b"", b"junk", content[:-40], content[:900] + b"junk" + content[904:]):
+    in_header = content.replace(b"}", b"{", 1)
+    in_pixels = content[:900] + b"junk" + content[904:]
+    for damaged in (b"", b"junk", content[:-40], in_header, in_pixels):
         with pytest.raises(UnreadableError):
             Sketch.decoded(damaged)
 
