@@ -41,7 +41,7 @@ class RecallPage:
 def recall_page(
     connection: Connection, settings: Settings, kind: RecallKind, on: date, stretch: Stretch
 ) -> RecallPage:
-    """A page of the recalls of one kind. Whoever has gone longest without a film comes first."""
+    """A page of the recalls of one kind, in the order that the store gives their people."""
     rows: list[PagedRecall] = []
     while True:
         with_one_more = replace(stretch, size=stretch.size + 1)

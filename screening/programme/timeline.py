@@ -13,7 +13,7 @@ from screening.rules.exposure import Period, dust_years, months_between_films
 from screening.rules.followup import FollowUp, Progress
 from screening.rules.identity import Details
 from screening.settings import Settings
-from screening.store import followups, roster, studies
+from screening.store import followups, roster, studies, verdicts
 from screening.store.studies import Study
 from screening.store.worklist import Clock
 
@@ -38,7 +38,10 @@ class Moment:
 
 @dataclass(frozen=True)
 class Timeline:
-    """A person, where they stand, and their `moments` from the newest back."""
+    """A person, where they stand, and their `moments` from the newest back.
+
+    `needs_recheck` says that the models have flagged a film since it was read as clear.
+    """
 
     person: Person
     details: Details
@@ -46,6 +49,7 @@ class Timeline:
     progress: Progress
     next_film: date | None
     studies_in_doubt: int
+    needs_recheck: bool
     moments: Sequence[Moment]
 
 
@@ -62,6 +66,7 @@ def timeline(connection: Connection, person: Person, settings: Settings, clock: 
     moments.sort(key=lambda moment: moment.day or date.min)
     progress = progress_of(connection, person.worker_id, person.identity)
     months = months_between_films(periods, settings.recall_months)
+    found = verdicts.of_studies(connection, [study.id for study in own])
     return Timeline(
         person=person,
         details=roster.details(connection, person.worker_id) if person.worker_id else Details(),
@@ -69,5 +74,6 @@ def timeline(connection: Connection, person: Person, settings: Settings, clock: 
         progress=progress,
         next_film=progress.next_film_due(months) if person.worker_id else None,
         studies_in_doubt=studies.count_conflicts(connection, person.identity),
+        needs_recheck=any(verdict.recheck for verdict in found.values()),
         moments=moments[::-1],
     )

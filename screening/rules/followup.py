@@ -29,7 +29,7 @@ class Event(StrEnum):
 
 ENDINGS = (Event.DIAGNOSED, Event.CLEARED)
 """The events that end a referral. A later `referred` opens it again."""
-_WORKER_KNOWS = (Event.NOTIFIED, Event.SEEN, Event.DIAGNOSED)
+WORKER_KNOWS = (Event.NOTIFIED, Event.SEEN, Event.DIAGNOSED)
 
 
 def events_open_to(role: Role) -> list[Event]:
@@ -86,7 +86,7 @@ class Referral:
     @property
     def notify_by(self) -> date | None:
         """The last day on which to tell the worker, or None once they know."""
-        if any(event in _WORKER_KNOWS for event in self.events):
+        if any(event in WORKER_KNOWS for event in self.events):
             return None
         return self.found_at.astimezone().date() + timedelta(days=DAYS_TO_NOTIFY)
 
@@ -205,7 +205,7 @@ def _referral(
     about_it = [each for each in events if visit.study_id in each.findings]
     findings = findings_of(verdict)
     answers = [each.event for each in about_it if findings <= each.findings[visit.study_id]]
-    told = [each.at for each in about_it if each.event in _WORKER_KNOWS]
+    told = [each.at for each in about_it if each.event in WORKER_KNOWS]
     signed = [each.reading.at for each in (*verdict.dust_grounds, *verdict.other_grounds)]
     signed_since = [at for at in signed if told and at > max(told)]
     return Referral(visit, verdict, answers, min(signed_since, default=referred_at))

@@ -26,7 +26,7 @@ from sqlalchemy import (
 )
 
 from screening.analysis.findings import Status
-from screening.rules.followup import ENDINGS, Event
+from screening.rules.followup import ENDINGS, WORKER_KNOWS, Event
 from screening.rules.identity import PERSON_SEPARATOR
 from screening.rules.verdict import Outcome
 from screening.store.studies import HAS_FILM
@@ -76,13 +76,18 @@ class LastFilmBetween:
 
 
 def referred(connection: Connection, stretch: Stretch) -> list[Candidate]:
-    """Those with a referral that neither a later film nor an event has surely ended."""
+    """Those with a referral that neither a later film nor an event has surely ended.
+
+    Whoever has not been told of theirs comes first.
+    """
     is_cleared_by_film = _has_other_film(
         _other.c.taken_on > studies.c.taken_on, _other.c.signed, _other.c.outcome == Outcome.CLEAR
     )
     # A CASE fixes the order of the two tests. The first is the cheaper one.
     may_be_open = case((_is_ended(), false()), else_=~is_cleared_by_film)
-    return _people_with(connection, stretch, IS_REFERRAL, may_be_open)
+    is_told = exists().where(*_answers_the_study(), _event.c.event.in_(WORKER_KNOWS))
+    knows_all = func.min(case((is_told, 1), else_=0))
+    return _people_with(connection, stretch, IS_REFERRAL, may_be_open, first_by=[knows_all])
 
 
 def to_retake(connection: Connection, stretch: Stretch) -> list[Candidate]:
@@ -153,16 +158,19 @@ def _workers(connection: Connection, stretch: Stretch, query: Select[Any]) -> li
 
 
 def _people_with(
-    connection: Connection, stretch: Stretch, *conditions: ColumnElement[bool]
+    connection: Connection,
+    stretch: Stretch,
+    *conditions: ColumnElement[bool],
+    first_by: Sequence[ColumnElement[Any]] = (),
 ) -> list[Candidate]:
-    """The people who have such a study, by the day of their last one."""
+    """The people who have such a study, in the order of `first_by` and then of their last one."""
     lone_study = case((studies.c.person.is_(None), studies.c.id))
     whose = (studies.c.worker_id, studies.c.person, lone_study)
     query = (
         select(*whose)
         .where(HAS_FILM, *conditions)
         .group_by(*whose)
-        .order_by(func.max(studies.c.taken_on), func.max(studies.c.id))
+        .order_by(*first_by, func.max(studies.c.taken_on), func.max(studies.c.id))
         .offset(stretch.start)
         .limit(stretch.size)
     )
@@ -184,15 +192,20 @@ def _has_other_film(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
 
 def _is_ended() -> ColumnElement[bool]:
     """A condition on `studies`: an ending answers just its findings, and nothing reopens it."""
-    as_answered = '"' + cast(studies.c.id, Text) + '": ' + studies.c.referred_for
     return exists().where(
+        _event.c.event.in_(ENDINGS), *_answers_the_study(), ~_is_followed_by(Event.REFERRED)
+    )
+
+
+def _answers_the_study() -> list[ColumnElement[bool]]:
+    """Conditions on an event: it is the study's person's, and holds just the study's findings."""
+    as_in_json = '"' + cast(studies.c.id, Text) + '": ' + studies.c.referred_for
+    return [
         _event.c.patient_id == studies.c.patient_id,
         _event.c.issuer + PERSON_SEPARATOR + _event.c.patient_id == studies.c.person,
-        _event.c.event.in_(ENDINGS),
-        cast(_event.c.findings, Text).contains(as_answered),
+        cast(_event.c.findings, Text).contains(as_in_json),
         studies.c.stale.is_(None),
-        ~_is_followed_by(Event.REFERRED),
-    )
+    ]
 
 
 def _has_left(last_film: ColumnElement[date]) -> ColumnElement[bool]:

@@ -78,7 +78,7 @@ def test_from_the_roster_and_the_films_to_a_letter_and_its_follow_up(
     shows("What the film says")
     page.get_by_role("row", name="0041").get_by_role("radio").check()
     press(page, "Settle")
-    expect(page.get_by_text("There is no such study")).to_be_visible()
+    expect(page.get_by_text("No study waits to be settled")).to_be_visible()
 
     follow(page, "Recalls")
     shows("notification by")

@@ -94,6 +94,16 @@ def test_sql_passes_over_an_ended_referral_until_it_is_owed_afresh(database, add
     assert [*counts, candidates()] == [1, 1, 0, 1, 0, 1]
 
 
+def test_whoever_has_not_been_told_comes_before_older_referrals(settings, database, add, read):
+    for year in ("2020", "2021", "2022"):
+        add(screened(), PatientID=year, AccessionNumber=year, StudyDate=f"{year}0101")
+        read(year, "R", "1/1")
+    record(database, "2020", "notified")
+    with database.snapshot() as connection:
+        rows = all_pages(connection, settings, RecallKind.REFERRAL, today(), [])
+        assert [row.worker_id for row in rows] == ["2021", "2022", "2020"]
+
+
 @given(st.dates(date(2000, 1, 1), date(2100, 1, 1)), st.integers(1, 120))
 def test_the_last_film_that_is_due_by_a_day_is_the_very_last(day, months):
     taken_on = _last_film_due_by(day, months)

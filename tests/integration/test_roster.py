@@ -96,6 +96,18 @@ def test_each_bad_row_is_named_and_its_worker_left_out(parse):
         parse("ID,Worker ID\n1,2")
 
 
+def test_an_import_that_was_cut_short_joins_the_films_when_it_is_repeated(
+    database, load, add, monkeypatch
+):
+    add(None, PatientID="7")
+    with monkeypatch.context() as patch:
+        patch.setattr("screening.programme.roster._join_films", lambda *_: [])
+        load(CLEAN)
+    assert load(CLEAN).counts == {"unchanged": 1}
+    with database.transaction() as connection:
+        assert [each.patient_id for each in conflicts(connection, unlisted=False)] == ["7"]
+
+
 def test_importing_can_be_tried_and_repeated_and_takes_nothing_away(database, load):
     assert (load(CLEAN, dry_run=True).counts, stored(database)) == ({"added": 1}, {})
     assert [load(CLEAN).counts for _ in range(2)] == [{"added": 1}, {"unchanged": 1}]

@@ -14,7 +14,7 @@ from screening.programme.recalls import recalls
 from screening.rules.followup import Event
 from screening.store import audit, heartbeats, tables
 from screening.web.office.plots import Plot, Series
-from tests.findings import screened
+from tests.findings import finish, screened
 from tests.office import audited, field_of, send, upload_roster, words_of
 from tests.papers import pdf_pages
 
@@ -137,6 +137,15 @@ def test_a_document_that_may_not_be_written_is_refused_with_the_reason(database,
     assert audited(database, "letter_exported", "classification_exported") == []
 
 
+@embedded_only
+def test_the_letters_page_warns_of_a_clear_film_that_is_flagged_since(clerk, database, add, read):
+    add(None, AccessionNumber="A1", **ZHANG)
+    read("A1", "Dr Wu", "0/0")
+    assert "to be read again" not in words_of(clerk.get(PAGE))
+    finish(database, screened(profusion="2/2"))
+    assert "to be read again" in words_of(clerk.get(PAGE))
+
+
 def test_people_are_found_by_name_id_or_accession_number(clerk, add):
     add(None, AccessionNumber="A1", **ZHANG)
     for _ in range(2):
@@ -177,6 +186,16 @@ def test_a_study_is_settled_once_as_the_page_showed_it(database, clerk, add, rea
         assert settle(whose, clerk.get("/conflicts/1")) == 303
         assert row in words_of(clerk.get("/recalls"))
     assert "A referral is open" not in words_of(clerk.get(PAGE))
+
+
+@embedded_only
+def test_a_film_with_no_id_can_be_given_to_someone_who_is_not_on_the_roster(clerk, add):
+    add(None, PatientID="V9", PatientName="Visitor^Sandra")
+    add(None, PatientID="", PatientName="Sandra")
+    page = clerk.post("/conflicts/2", data={"text": "sandra"})
+    assert re.findall('name="whose" value="(.*?)"', page.text) == ["study:1", "nobody"]
+    clerk.post("/conflicts/2/settle", data={"whose": "study:1", "link": field_of(page, "link")})
+    assert words_of(clerk.get("/people/study/1")).count("Not read yet") == 2
 
 
 @embedded_only

@@ -59,7 +59,7 @@ def study(study_id: int) -> str:
         owner=owner,
         matches=matches,
         workers=list(dict.fromkeys([*matches.workers, *near])),
-        others=[each for each in matches.unlisted if each.person and each.id != study_id],
+        others=[each for each in matches.unlisted if _names_its_person(each)],
         offers_header=bool(doubted.patient_id) and not is_listed,
         link=_digest_of_link(doubted),
     )
@@ -81,6 +81,11 @@ def settle(study_id: int) -> Response:
     is_unlisted = doubted.worker_id is None and doubted.conflict is None
     target = url_for("conflicts.show", unlisted=1 if is_unlisted else None)
     return redirect(target, HTTPStatus.SEE_OTHER)
+
+
+def _names_its_person(other: Study) -> bool:
+    """Whether a study can stand for a person. One that was settled as another's would mislead."""
+    return other.person is not None and other.person == other.identity.person
 
 
 def _person_chosen(connection: Connection, doubted: Study) -> Person | None:
