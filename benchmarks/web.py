@@ -34,6 +34,7 @@ from screening.rules.accounts import Role
 from screening.settings import Settings
 from screening.store import tables
 from screening.store.database import Database
+from screening.store.files import FileStore
 from screening.store.tables import readings, studies
 from tests import findings
 from tests.browser import LAPTOP, LARGE_MONITOR, PASSWORD
@@ -118,6 +119,9 @@ def fill(site: Site, settings: Settings, database: Database) -> None:
     programme.write_sheets(site.folder)
     site.run("roster", "import", site.folder / "roster.csv")
     programme.fill(settings, joined_values)
+    # The copies have no files. The store counts as present if the newest one's folder is there.
+    newest = programme.own_values(STUDIES)["digest"]
+    FileStore(settings, database).image(newest).parent.mkdir()
     tidy(database)
 
 
@@ -151,7 +155,7 @@ def copy_reading(connection: Connection, original: int, which: ColumnElement[boo
     }
     connection.execute(insert(readings).from_select(list(row), select(*row.values()).where(which)))
     verdict = studies.c["reading_state", "signed", "outcome", "conclusion", "referred_for"]
-    signed = connection.execute(select(verdict).where(studies.c.id == original)).one()
+    signed = connection.execute(select(*verdict).where(studies.c.id == original)).one()
     connection.execute(update(studies).where(which).values(**signed._mapping, reading_id=own_id))
 
 
@@ -188,7 +192,7 @@ def show_films(site: Site, visitor: Visitor) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=tool("chromium"))
         for viewport in (LAPTOP, LARGE_MONITOR):
-            context = browser.new_context(viewport=viewport)  # type: ignore[arg-type]
+            context = browser.new_context(viewport=viewport)
             context.add_cookies([{"name": "screening", "value": visitor.token, "url": url}])
             context.add_init_script(STOPWATCH)
             page = context.new_page()

@@ -42,6 +42,7 @@ WHO_MAY = {
     "GET study.in_pacs": "reader physician",
     "GET films.pixels": READERS,
     "POST films.viewed": READERS,
+    "GET films.marks": "reader physician",
     "GET films.standard": READERS,
     "GET recalls.show": OFFICE,
     "POST recalls.download": OFFICE,

@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
-from flask import Blueprint, abort, request
+from flask import Blueprint, abort, current_app, request
 from werkzeug import Response
 
 from screening.errors import UnreadableError, UnsuitableError
@@ -46,10 +46,9 @@ def pixels(image_id: int) -> Response:
         refuse(HTTPStatus.GONE, "film.deleted")
     if viewing.is_quarantined(film):
         refuse(HTTPStatus.UNPROCESSABLE_ENTITY, "film.quarantined")
-    files = FileStore(context.settings(), context.database())
     screened = viewing.screened(film)
     with _decoding():
-        shown = present(files.read(film.digest), screened)
+        shown = present(_files().read(film.digest), screened)
     context.record(
         "film_fetched", study=film.study_id, image=film.id, ahead="ahead" in request.args
     )
@@ -74,7 +73,7 @@ def marks(image_id: int) -> dict[str, Any]:
     database = context.database()
     with database.transaction() as connection:
         opacities = films.opacities(connection, film.result_id) if film.result_id else []
-    changes = changes_since_prior(database, FileStore(context.settings(), database), film.digest)
+    changes = changes_since_prior(database, _files(), film.digest)
     return asdict(layer_of(film.findings, opacities, changes, context.words()))
 
 
@@ -101,6 +100,13 @@ def _decoding() -> Iterator[None]:
     except (UnreadableError, UnsuitableError) as error:
         reason = reworded(error, context.words().language)
         refuse(HTTPStatus.UNPROCESSABLE_ENTITY, "film.undecodable", reason=reason)
+
+
+def _files() -> FileStore:
+    """The image store. Opening one flushes its folder to the disk, so the application keeps it."""
+    if "files" not in current_app.extensions:
+        current_app.extensions["files"] = FileStore(context.settings(), context.database())
+    return cast(FileStore, current_app.extensions["files"])
 
 
 def _stored(image_id: int) -> StoredFilm:

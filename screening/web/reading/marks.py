@@ -10,6 +10,7 @@ from screening.web.rewording import reworded
 from screening.web.wording import StationWording
 
 _RING_MM = 25
+_DOUBT = "in doubt: "
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ def layer_of(
         marks += _changed_regions(changes, say)
         name = "changes" if changes.regions else "no_change"
         legend.append(say(f"marks.{name}", day=say.day(changes.prior_day)))
-    remarks = filter(None, (findings.reason, *findings.corrections))
-    legend += (reworded(remark, say.language) for remark in remarks)
+    doubts = (words for words in findings.corrections if words.startswith(_DOUBT))
+    legend += (reworded(words.removeprefix(_DOUBT), say.language) for words in doubts)
     return Layer(marks, legend)
 
 
