@@ -164,6 +164,10 @@ def _people_with(
     first_by: Sequence[ColumnElement[Any]] = (),
 ) -> list[Candidate]:
     """The people who have such a study, in the order of `first_by` and then of their last one."""
+    if stretch.employers:
+        staff = select(workers.c.id).where(workers.c.employer.in_(stretch.employers))
+        # Given a bare column, PostgreSQL would go through the partial index once for each worker.
+        conditions = (func.coalesce(studies.c.worker_id, 0).in_(staff), *conditions)
     lone_study = case((studies.c.person.is_(None), studies.c.id))
     whose = (studies.c.worker_id, studies.c.person, lone_study)
     query = (
@@ -174,9 +178,6 @@ def _people_with(
         .offset(stretch.start)
         .limit(stretch.size)
     )
-    if stretch.employers:
-        staff = select(workers.c.id).where(workers.c.employer.in_(stretch.employers))
-        query = query.where(studies.c.worker_id.in_(staff))
     return [Candidate(*row) for row in connection.execute(query)]
 
 
@@ -184,7 +185,8 @@ def _has_other_film(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     """A condition on `studies`: the same person has a study like this."""
     return exists().where(
         _other.c.person == studies.c.person,
-        _other.c.worker_id.is_not_distinct_from(studies.c.worker_id),
+        # Given bare columns, SQLite would search all the studies of no worker, for each of them.
+        func.coalesce(_other.c.worker_id, 0) == func.coalesce(studies.c.worker_id, 0),
         _other.c.rank.is_not(None),
         *conditions,
     )

@@ -8,6 +8,7 @@ from datetime import date, timedelta
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy.event import listen
 
 from screening.dates import months_after, today
 from screening.errors import ScreeningError
@@ -102,6 +103,19 @@ def test_whoever_has_not_been_told_comes_before_older_referrals(settings, databa
     with database.snapshot() as connection:
         rows = all_pages(connection, settings, RecallKind.REFERRAL, today(), [])
         assert [row.worker_id for row in rows] == ["2021", "2022", "2020"]
+
+
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("narrow", [stored_recalls.referred, stored_recalls.to_retake])
+def test_sqlite_reads_partial_indexes_and_finds_other_films_by_their_person(database, narrow):
+    statements = []
+    with database.snapshot() as connection:
+        listen(connection, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
+        narrow(connection, Stretch(0, 9))
+        [(statement, values)] = statements
+        plan = str(connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", values).all())
+    assert "INDEX ix_studies_called" in plan
+    assert "SEARCH other USING INDEX ix_studies_person" in plan
 
 
 @given(st.dates(date(2000, 1, 1), date(2100, 1, 1)), st.integers(1, 120))
