@@ -155,4 +155,13 @@ def test_every_table_is_erased_or_known_to_name_no_patient(database):
     impersonal = {"reading_rules", "commitments", "heartbeats", "activations", "audit_log"}
     with database.transaction() as connection:
         erased = personal.row_ids(connection, None, Identity("1", "", "", None), [])
-    assert erased.keys() == tables.metadata.tables.keys() - impersonal
+    # Erasure empties the sessions' messages, which are all that could name a worker in these.
+    of_staff = {"accounts", "account_names", "sessions", "sign_in_failures"}
+    going_with_their_study = {
+        key.parent.table.name
+        for table in tables.metadata.tables.values()
+        for key in table.foreign_keys
+        if key.references(tables.studies) and key.ondelete == "CASCADE"
+    }
+    remaining = tables.metadata.tables.keys() - impersonal - of_staff - going_with_their_study
+    assert erased.keys() == remaining
