@@ -195,7 +195,10 @@ def conditions_of(
     if wanted.blind_for is not None:
         yield ~_is_read_by(connection, [wanted.blind_for])
     if wanted.unread_by:
-        yield ~_is_read_by(connection, wanted.unread_by)
+        is_new_to_reader = ~_is_read_by(connection, wanted.unread_by)
+        # Most open studies are unread. Saying so spares a join with all of the reader's readings.
+        is_unread = studies.c.reading_state == ReadingState.UNREAD
+        yield is_unread | is_new_to_reader if wanted.only_open else is_new_to_reader
     if wanted.read_by:
         own = select(readings.c.study_id).where(*_in_force_by(connection, wanted.read_by))
         yield studies.c.id.in_(own)
