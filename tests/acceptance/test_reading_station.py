@@ -178,6 +178,9 @@ def test_a_physician_settles_a_dispute_amends_and_withdraws(
     page.get_by_role("button", name="Sign, next").click()
     expect(page.locator(".subject")).to_contain_text("W2")
 
+    sign_button = page.get_by_role("button", name="Sign, next").bounding_box()
+    message = page.locator("#messages").bounding_box()
+    assert message["x"] + message["width"] <= sign_button["x"]
     press(page, "u")
     expect(page.locator("[name=profusion]")).to_have_value("1/2")
     wait_until_armed(page)

@@ -3,6 +3,7 @@
 import { request, tell } from "../station.js";
 
 const TYPING_PAUSE_MS = 300;
+const FORGET_TYPED_MS = 3000;
 const STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 };
 const CONTROLS = "input:not([tabindex='-1']), select";
 
@@ -11,6 +12,7 @@ export class Record {
   #draftUrl;
   #say;
   #typed = "";
+  #typedAt = 0;
   #isUnsaved = false;
   #saving = null;
   #pause = 0;
@@ -96,7 +98,9 @@ export class Record {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
     const group = target.closest(".boxes");
     const isCharacter = key.length === 1 && key !== " ";
-    if (!isCharacter && key !== "Shift") this.#typed = "";
+    const isAfresh = event.timeStamp - this.#typedAt > FORGET_TYPED_MS;
+    if (isAfresh || (!isCharacter && key !== "Shift")) this.#typed = "";
+    this.#typedAt = event.timeStamp;
     if (target.matches("select") && isCharacter) {
       this.#choose(target, key);
     } else if (target.matches("select") && ["Delete", "Backspace"].includes(key)) {
