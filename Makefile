@@ -23,4 +23,4 @@ test: lint
 
 benchmark: setup
 	test -d .venv/stock || $(BIN)/pip install --quiet --target .venv/stock python-gdcm
-	for name in receiving scanning programme; do tests/with-servers $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in receiving scanning programme web; do tests/with-servers $(BIN)/python -m benchmarks.$$name || exit; done
