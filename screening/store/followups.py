@@ -1,6 +1,7 @@
 """Follow-up events. They are only ever added to."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from datetime import date, datetime
 
 from sqlalchemy import ColumnElement, Connection, select, true
@@ -73,5 +74,5 @@ def _where(connection: Connection, condition: ColumnElement[bool]) -> list[Follo
     found = []
     for row in connection.execute(query.order_by(followups.c.happened_on, followups.c.id)):
         findings = {int(study_id): frozenset(each) for study_id, each in row.findings.items()}
-        found.append(FollowUp(**row._asdict() | {"event": Event(row.event), "findings": findings}))
+        found.append(replace(FollowUp(*row), event=Event(row.event), findings=findings))
     return found

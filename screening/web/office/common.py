@@ -28,7 +28,7 @@ Choice = TypeVar("Choice", bound=StrEnum)
 OFFICE = (Role.CLERK, Role.PHYSICIAN, Role.ADMIN)
 """Who runs the programme. A reader only reads, and so can stay blind to workers' histories."""
 OVERSEERS = (Role.PHYSICIAN, Role.ADMIN)
-"""Who may also see what the models and each single reader said."""
+"""Who may also see what the models said, and how the readers compare."""
 PAGE_SIZE = 25
 _LAST_START = 10**9
 _PDF_TURN = threading.Lock()
