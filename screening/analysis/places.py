@@ -59,7 +59,7 @@ def named_findings(
     outputs: Outputs, chest: Chest, frame: Box, thresholds: Mapping[str, float]
 ) -> tuple[NamedFinding, ...]:
     """The findings that pass their thresholds, the plainest first, each at its map's peak."""
-    _, maps, logits = outputs
+    _, maps, logits, *_ = outputs
     width_mm, height_mm = chest.extent_mm
     by_margin = []
     for index, name in enumerate(NAMED_FINDINGS):

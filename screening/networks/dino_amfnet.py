@@ -67,8 +67,8 @@ class DinoAMFNet(nn.Module):
         self.branches = nn.ModuleDict({name: BRANCHES[name]() for name in patch_branches})
         self.head = PatchHead([BRANCHES[name].width for name in patch_branches])
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        outputs: tuple[Tensor, Tensor, Tensor] = self.head(self.features(x))
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        outputs: tuple[Tensor, ...] = self.head(self.features(x))
         return outputs
 
     def features(self, x: Tensor) -> Tensor:

@@ -28,8 +28,11 @@ NAMED_FINDINGS = ("mass", "effusion", "pneumothorax", "fibrosis", "consolidation
 LEARNT_FINDINGS = (
     *NAMED_FINDINGS,
     *("atelectasis", "cardiomegaly", "emphysema", "infiltration", "pleural_thickening", "hernia"),
+    "large_opacity",
 )
 """It has an output for each of these. Those that it never names still teach it what to look at."""
+OUTLINE_CELLS = 4
+"""It outlines a large opacity on a grid with this many cells along the side of each patch."""
 
 STRIDES = (4, 8, 16, 64)
 """Those of the detector's heads, which give maps of 256, 128, 64 and 16 on the paper's 1024 px."""

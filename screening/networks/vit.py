@@ -28,9 +28,18 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         by_head = self.qkv(self.norm1(x)).unflatten(2, (3, -1, _HEAD_WIDTH))
         query, key, value = by_head.permute(2, 0, 3, 1, 4)
-        attended = functional.scaled_dot_product_attention(query, key, value)
+        attended = _attend(query, key, value)
         x = torch.addcmul(x, self.dense(attended.transpose(1, 2).flatten(2)), self.scale1)
         return torch.addcmul(x, self.fc2(functional.gelu(self.fc1(self.norm2(x)))), self.scale2)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    if torch.is_autocast_enabled("cpu"):
+        # In bfloat16 on a CPU, PyTorch's fused kernel takes over twice as long as these products.
+        weights = (query * _HEAD_WIDTH**-0.5) @ key.transpose(2, 3)
+        attended: Tensor = weights.softmax(3) @ value
+        return attended
+    return functional.scaled_dot_product_attention(query, key, value)
 
 
 class VisionTransformer(nn.Module):

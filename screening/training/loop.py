@@ -84,6 +84,10 @@ class Lesson(ABC):
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
         """One augmented `image` with its targets. `progress` runs from 0 to 1 over the training."""
 
+    def samples(self, rng: Generator, progress: float, count: int) -> list[dict[str, Any]]:
+        """One batch's samples. Override it for samples that belong together."""
+        return [self.sample(rng, progress) for _ in range(count)]
+
     @abstractmethod
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
         """The batch's mean loss."""
@@ -119,7 +123,7 @@ class _Batches(Dataset[Batch]):
     def __getitem__(self, step: int) -> Batch:
         rng = np.random.default_rng([self.schedule.seed, step])
         progress = step / self.schedule.steps
-        samples = [self.lesson.sample(rng, progress) for _ in range(self.schedule.batch_size)]
+        samples = self.lesson.samples(rng, progress, self.schedule.batch_size)
         batch: Batch = default_collate(samples)
         return batch
 

@@ -27,7 +27,7 @@ _DINOV2 = "facebook/dinov2-small"
 _LUNGS = loop.Schedule(steps=900, batch_size=32, learning_rate=1.5e-3, seed=0)
 _DETECTOR = loop.Schedule(steps=7200, batch_size=16, learning_rate=3e-3, seed=0)
 _PAPER_DETECTOR = loop.Schedule(steps=10_000, batch_size=32, learning_rate=1e-3, seed=0)
-_TRIAGE = loop.Schedule(steps=1400, batch_size=16, learning_rate=1e-4, seed=0)
+_TRIAGE = loop.Schedule(steps=2400, batch_size=16, learning_rate=1e-4, seed=0)
 _TRIAGE_HEAD = loop.Schedule(steps=300, batch_size=32, learning_rate=4e-4, seed=0)
 _RESNET_TRIAGE = loop.Schedule(steps=3000, batch_size=24, learning_rate=7e-4, seed=0)
 _FINE_TUNING_SHARE = 0.2

@@ -12,6 +12,7 @@ from screening.imaging.radiograph import Array, resized
 from screening.networks.anchors import MM_PER_PX
 from screening.training.augment import blurred
 from screening.training.simulator.disease import NO_BOXES, Disease, Focus, Painted, large_box
+from screening.training.simulator.large import outline_of
 from screening.training.simulator.nodules import MM3_PER_CM3, SIZES_MM, contrast_of, per_cm3
 
 _OPACITIES_PER_LOBULE = 6
@@ -31,8 +32,9 @@ def render(rng: Generator, pixels: Array, depth_mm: Array, disease: Disease) -> 
     thickness += sum(masses) * resized((depth_mm / 120).clip(max=1), *pixels.shape[::-1])
     passed = np.exp(-_ATTENUATION_PER_MM * rng.uniform(0.55, 0.8) * blurred(thickness, 0.7))
     shown = 1 - (1 - pixels) * passed
-    boxes = np.vstack([NO_BOXES, *map(large_box, masses)])
-    return Painted(shown.astype(np.float32), disease.levels, boxes)
+    outlines = [outline_of(each) for each in masses]
+    boxes = np.vstack([NO_BOXES, *map(large_box, outlines)])
+    return Painted(shown.astype(np.float32), disease.levels, boxes, outlines)
 
 
 def _small(rng: Generator, depth_mm: Array, disease: Disease, size: tuple[int, ...]) -> Array:

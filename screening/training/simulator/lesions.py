@@ -108,11 +108,3 @@ def effusion(rng: Generator, lungs: Array, mm_per_px: float) -> Array:
     # Fluid only takes the place of air, so it adds little where the lung is thin.
     air = blurred(lung.astype(np.float32), 7 / mm_per_px)
     return _within((depth * air * rng.uniform(35, 60)).astype(np.float32), lung, mm_per_px)
-
-
-def nodules(rng: Generator, lungs: Array, mm_per_px: float) -> Array:
-    """Small opacities throughout both lungs, as dust leaves them."""
-    region = lungs * (1.2 - _height(lungs) * np.float32(rng.uniform(0, 1))).clip(0, 1)
-    size_mm = rng.uniform(3, 7)
-    spots = _spots(rng, region, size_mm / mm_per_px, rng.uniform(0.5, 1.6))
-    return _within(spots * np.float32(3 + 0.7 * size_mm), lungs, mm_per_px)

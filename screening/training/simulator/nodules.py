@@ -54,7 +54,12 @@ def contrast_of(size_mm: float) -> float:
 
 
 def small_opacities(
-    rng: Generator, shape: Shape, levels: Array, depth_mm: Array, size: tuple[int, int]
+    rng: Generator,
+    shape: Shape,
+    levels: Array,
+    depth_mm: Array,
+    size: tuple[int, int],
+    mm_per_px: float,
 ) -> Projection:
     """Scatters small opacities over an image of `size` (rows, columns).
 
@@ -62,7 +67,7 @@ def small_opacities(
     """
     typical_mm = rng.uniform(*SIZES_MM[shape.size_class])
     cell_px = size[0] / levels.shape[0]
-    cell_mm = cell_px * MM_PER_PX
+    cell_mm = cell_px * mm_per_px
     nodules_each = 1 if shape.rounded else 3
     expected = per_cm3(levels, typical_mm) * depth_mm * cell_mm**2 / MM3_PER_CM3 / nodules_each
     # The same mottle can come from a few dense nodules or from a crowd of faint ones. Real films
@@ -81,7 +86,7 @@ def small_opacities(
     for variety in range(_VARIETIES):
         size_mm = typical_mm * math.exp(rng.normal(0, 0.25))
         angle = (variety + rng.random()) * math.pi / _VARIETIES
-        kernel, extent = _kernel(rng, size_mm, rounded=shape.rounded, angle=angle)
+        kernel, extent = _kernel(rng, size_mm, mm_per_px, rounded=shape.rounded, angle=angle)
         rows, columns = _scattered(rng, expected * crowding / _VARIETIES, cell_px)
         strengths = rng.lognormal(0.15, 0.3, len(rows)) * contrast
         centres = np.zeros(size, np.float32)
@@ -90,10 +95,11 @@ def small_opacities(
         boxes.append(np.column_stack([columns + 0.5, rows + 0.5, np.tile(extent, (len(rows), 1))]))
 
     every_box = np.vstack(boxes)
-    relief = thickness - blurred(thickness, typical_mm / MM_PER_PX)
+    relief = thickness - blurred(thickness, typical_mm / mm_per_px)
     prominence = relief[every_box[:, 1].astype(int), every_box[:, 0].astype(int)]
     plainest = every_box[np.argsort(-prominence)[: int(0.5 * expected.sum())]]
-    return Projection(_warped(rng, thickness, 0.6 if shape.rounded else 1.8), plainest)
+    bent = _warped(rng, thickness, 0.2 if shape.rounded else 0.63, mm_per_px)
+    return Projection(bent, plainest)
 
 
 def _scattered(rng: Generator, expected: Array, cell_px: float) -> tuple[Array, Array]:
@@ -106,7 +112,7 @@ def _scattered(rng: Generator, expected: Array, cell_px: float) -> tuple[Array, 
 
 
 def _kernel(
-    rng: Generator, size_mm: float, *, rounded: bool, angle: float
+    rng: Generator, size_mm: float, mm_per_px: float, *, rounded: bool, angle: float
 ) -> tuple[Array, tuple[float, float]]:
     """One opacity's chord lengths in mm, and the width and height of its box in pixels."""
     width_mm = size_mm if rounded else size_mm * 0.75
@@ -121,17 +127,21 @@ def _kernel(
     chord = size_mm * np.sqrt(inside.clip(0))
     core_mm = min(length_mm, 2.5 * size_mm)
     extent = (
-        math.hypot(core_mm * cos, width_mm * sin) / MM_PER_PX,
-        math.hypot(core_mm * sin, width_mm * cos) / MM_PER_PX,
+        math.hypot(core_mm * cos, width_mm * sin) / mm_per_px,
+        math.hypot(core_mm * sin, width_mm * cos) / mm_per_px,
     )
-    return cv2.GaussianBlur(chord.astype(np.float32), (0, 0), rng.uniform(0.5, 1.0)), extent
+    fine = cv2.GaussianBlur(chord.astype(np.float32), (0, 0), rng.uniform(0.5, 1.0))
+    # An opacity can be smaller than a coarse pixel, so it is drawn finely and then averaged.
+    side_px = math.ceil(round(len(fine) * MM_PER_PX / mm_per_px, 6))
+    return cv2.resize(fine, (side_px, side_px), interpolation=cv2.INTER_AREA), extent
 
 
-def _warped(rng: Generator, thickness: Array, by_px: float) -> Array:
+def _warped(rng: Generator, thickness: Array, by_mm: float, mm_per_px: float) -> Array:
     """Bends the opacities a little, so that no two are alike."""
     rows, columns = thickness.shape
-    shift_x = smooth_noise(rng, thickness.shape, 7) * np.float32(by_px)
-    shift_y = smooth_noise(rng, thickness.shape, 7) * np.float32(by_px)
+    by_px = np.float32(by_mm / mm_per_px)
+    shift_x = smooth_noise(rng, thickness.shape, 2.4 / mm_per_px) * by_px
+    shift_y = smooth_noise(rng, thickness.shape, 2.4 / mm_per_px) * by_px
     x = np.arange(columns, dtype=np.float32) + shift_x
     y = np.arange(rows, dtype=np.float32)[:, None] + shift_y
     return cv2.remap(thickness, x, y, cv2.INTER_LINEAR)

@@ -16,9 +16,11 @@ from screening.training.triage.films import KeptChest
 from screening.training.triage.losses import Emphasis, patch_loss
 from screening.training.triage.views import Mix, Views
 
-_EMPHASIS = Emphasis(abnormal=1.0, kind=0.5, findings=0.4)
+_EMPHASIS = Emphasis(abnormal=1.0, kind=0.5, findings=0.4, twins=0.4, head_start=2.0)
 """The branches learn mostly from places, which carry over to a new hospital best."""
 _SMALL_GRID = 16
+_TWINS_FROM = 0.72
+"""Twins halve the number of films in a batch, so only the last steps use them."""
 _FROZEN_BLOCKS = 2
 _LAYER_DECAY = 0.85
 _NEW_LAYER_BOOST = 20.0
@@ -37,7 +39,7 @@ class _BranchLesson(Lesson):
 
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
         grid = _SMALL_GRID if progress < self.small_views_until else GRID
-        return self.views.draw(rng, grid)[1]
+        return self.views.draw(rng, grid)
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
         return patch_loss(outputs, batch, _EMPHASIS)
@@ -46,13 +48,18 @@ class _BranchLesson(Lesson):
 class DinoLesson(_BranchLesson):
     """Adapts DINOv2 to chest films. Its early layers serve for any picture, and so move least."""
 
-    mix = Mix(healthy=0.27, painted=0.21, sick=0.52)
+    mix = Mix(healthy=0.27, painted=0.23, sick=0.5)
     small_views_until = 0.5
     warm_up = 0.08
 
     def __init__(self, chests: Sequence[KeptChest], pretrained: str) -> None:
         super().__init__("dinov2", chests)
         self.pretrained = pretrained
+
+    def samples(self, rng: Generator, progress: float, count: int) -> list[dict[str, Any]]:
+        if progress < _TWINS_FROM:
+            return super().samples(rng, progress, count)
+        return [view for _ in range(count // 2) for view in self.views.draw_twins(rng)[1]]
 
     def initialise(self, network: nn.Module) -> None:
         load_pretrained(_vit_of(network), self.pretrained)

@@ -24,14 +24,15 @@ _BATCH_SIZE = 8
 def view_features(
     network: DinoAMFNet, views: Views, sources: Sequence[str], count: int, seed: int
 ) -> Batch:
-    """Random views with their targets. `source` is each one's place in `sources`."""
+    """Random views with their targets, twin after twin. `source` is a place in `sources`."""
+    pairs = max(count // 2, 1)
 
     def samples() -> Iterator[dict[str, Any]]:
-        for number in tracked(range(count), "Viewing films"):
-            chest, view = views.draw(np.random.default_rng([seed, number, count]))
-            yield view | {"source": sources.index(chest.example.source)}
+        for number in tracked(range(pairs), "Viewing films"):
+            chest, twins = views.draw_twins(np.random.default_rng([seed, number, pairs]))
+            yield from (view | {"source": sources.index(chest.example.source)} for view in twins)
 
-    return _with_features(network, samples(), count)
+    return _with_features(network, samples(), 2 * pairs)
 
 
 def film_features(

@@ -13,7 +13,7 @@ from screening.evaluation.boxes import box_on_chest
 from screening.evaluation.dataset import Example, Warn, read_chests, require
 from screening.imaging.radiograph import Array, to_bytes
 from screening.runtime.runner import Runner
-from screening.training.triage.targets import finding_named
+from screening.training.triage.targets import finding_named, names_a_large_opacity
 
 CONTEXT = 0.15
 """The margin that is kept around the lungs, so that a view can be turned and shifted."""
@@ -24,7 +24,8 @@ MM_PER_PX = 1.0
 _PAIRED_SOURCE_WEIGHT = 2.0
 _BOXED_WEIGHT = 2.5
 _BEDSIDE_WEIGHT = 0.4
-_CHILD_WEIGHT = 0.6
+_FEWEST_OF_A_CLASS = 0.2
+"""A source with a smaller share than this of healthy or of sick films is one-sided."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,25 @@ def _box_masks(example: Example, chest: Chest, context: Box) -> dict[str, Array]
         if finding and box:
             left, right = (np.array([box.left, box.right]) - context.left) / context.width * MASK_PX
             top, bottom = (np.array([box.top, box.bottom]) - context.top) / context.height * MASK_PX
-            mask = masks.setdefault(finding, np.zeros((MASK_PX, MASK_PX), np.uint8))
-            cv2.rectangle(
-                mask, (int(left), int(top)), (int(right), int(bottom)), (255,), cv2.FILLED
-            )
+            corners = (int(left), int(top)), (int(right), int(bottom))
+            implied = ["large_opacity"] if names_a_large_opacity(mark.label) else []
+            for name in (finding, *implied):
+                mask = masks.setdefault(name, np.zeros((MASK_PX, MASK_PX), np.uint8))
+                cv2.rectangle(mask, *corners, (255,), cv2.FILLED)
     return masks
+
+
+def are_one_sided(examples: Sequence[Example]) -> Array:
+    """For each film, whether its source's films of that age group are nearly all sick or healthy.
+
+    The look of such a source gives the answer away.
+    """
+    groups = [(example.source, example.is_child) for example in examples]
+    totals = Counter(groups)
+    sick = Counter(group for group, e in zip(groups, examples, strict=True) if e.is_sick)
+    shares = np.array([sick[group] / totals[group] for group in groups])
+    one_sided: Array = np.minimum(shares, 1 - shares) < _FEWEST_OF_A_CLASS
+    return one_sided
 
 
 def sampling_weights(examples: Sequence[Example]) -> Array:
@@ -78,21 +93,18 @@ def sampling_weights(examples: Sequence[Example]) -> Array:
 
     Films of one source, class and kind count by the root of their number. Those count more that
     make the network look at the lungs: films with boxes, and films of a source that has both sick
-    and healthy adults. Children's and bedside films count less, as they are unlike workers' films.
+    and healthy adults. Bedside films count less, as they are unlike workers' films.
     """
     groups = [(e.source, e.label, e.is_child, e.is_bedside, bool(e.marks)) for e in examples]
     sizes = Counter(groups)
-    totals = Counter(example.source for example in examples)
-    healthy = Counter(example.source for example in examples if example.is_healthy_adult)
     weights = np.array([sizes[group] ** -0.5 for group in groups])
+    one_sided = are_one_sided(examples)
     for index, example in enumerate(examples):
         if example.marks:
             weights[index] *= _BOXED_WEIGHT
-        elif 0.2 <= healthy[example.source] / totals[example.source] <= 0.8:
+        elif not (one_sided[index] or example.is_child):
             weights[index] *= _PAIRED_SOURCE_WEIGHT
-        if example.is_child:
-            weights[index] *= _CHILD_WEIGHT
-        elif example.is_bedside:
+        if example.is_bedside and not example.is_child:
             weights[index] *= _BEDSIDE_WEIGHT
     normalised: Array = weights / weights.sum()
     return normalised

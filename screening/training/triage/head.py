@@ -17,7 +17,7 @@ from screening.training.loop import Batch, Lesson
 from screening.training.triage.losses import Emphasis, patch_loss
 
 BOTH = tuple(BRANCHES)
-_EMPHASIS = Emphasis(abnormal=3.0, kind=3.0, findings=1.0)
+_EMPHASIS = Emphasis(abnormal=3.0, kind=3.0, findings=1.0, twins=1.5, head_start=1.0)
 _DROPPED_CHANNELS = 0.15
 _SMALLEST_GROUP = 150
 """A group of fewer views is not drawn any more often, or the head would learn them by heart."""
@@ -43,14 +43,23 @@ class HeadLesson(Lesson):
         weights = np.maximum(sizes[group], _SMALLEST_GROUP) ** -0.5
         self._cumulative = np.cumsum(weights / weights.sum())
 
+    def samples(self, rng: Generator, progress: float, count: int) -> list[dict[str, Any]]:
+        return [view for _ in range(count // 2) for view in self._twins(rng)]
+
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
-        row = int(self.usable[np.searchsorted(self._cumulative[:-1], rng.random())])
-        view = {name: values[row] for name, values in self.views.items()}
-        features = view["image"][..., self.channels].float()
+        return self._twins(rng)[0]
+
+    def _twins(self, rng: Generator) -> list[dict[str, Any]]:
+        drawn = int(self.usable[np.searchsorted(self._cumulative[:-1], rng.random())])
+        first = drawn - drawn % 2
+        features = self.views["image"][first : first + 2][..., self.channels].float()
         # Dropping whole channels keeps the head from leaning on one that a hospital moves.
         is_kept = rng.random(features.shape[-1] - 1) > _DROPPED_CHANNELS
         features[..., :-1] *= torch.from_numpy(is_kept) / (1 - _DROPPED_CHANNELS)
-        return view | {"image": features}
+        return [
+            {name: values[row] for name, values in self.views.items()} | {"image": image}
+            for row, image in enumerate(features, start=first)
+        ]
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
         return patch_loss(outputs, batch, _EMPHASIS)
@@ -71,11 +80,13 @@ class FineTuningLesson(HeadLesson):
         network.eval()
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
-        parent_logits, parent_maps, _ = self.parent(as_batch(batch["image"]))
-        logits, maps, _ = outputs
+        parent_logits, parent_maps, _, *parent_dust = self.parent(as_batch(batch["image"]))
+        logits, maps, _, *dust = outputs
         is_pooled = parent_maps != LEFT_OUT
         drift = (maps - parent_maps)[is_pooled].square().mean()
         drift = drift + (logits - parent_logits).square().mean() / 4
+        for output, of_parent in zip(dust, parent_dust, strict=True):
+            drift = drift + (output - of_parent).square().mean()
         total: Tensor = super().loss(outputs, batch) + _MEMORY_WEIGHT * drift
         return total
 

@@ -31,8 +31,8 @@ from screening.training.triage.stages import Stages
 from screening.training.triage.targets import finding_targets
 from screening.training.triage.views import USUAL_MIX, Views
 
-_MFNET_STEPS = 0.3
-_HEAD_STEPS = 0.6
+_MFNET_STEPS = 0.2
+_HEAD_STEPS = 0.5
 """These are shares of the steps that DINOv2 is trained for."""
 _MFNET_LEARNING_RATE = 2e-3
 _HEAD_LEARNING_RATE = 3e-3

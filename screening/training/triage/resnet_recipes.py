@@ -112,7 +112,7 @@ class ResNetRecipe(_ResNetTask):
         self.views = Views(load_chests(in_split(examples, "train"), unet, warn), USUAL_MIX)
 
     def sample(self, rng: Generator, progress: float) -> dict[str, Any]:
-        _, view = self.views.draw(rng)
+        view = self.views.draw(rng)
         grey = np.ascontiguousarray(view["image"][..., 0])
         return {"image": resized(grey, AMFNET_PX, AMFNET_PX), "label": view["label"]}
 
