@@ -26,9 +26,12 @@ def detection_loss(output: Tensor, kinds: Tensor, offsets: Tensor) -> Tensor:
     logits = grid[:, :, :KINDS].transpose(1, 2)
     predicted_offsets = grid[:, :, KINDS:].movedim(2, -1)
     classes = functional.cross_entropy(logits, kinds.long(), ignore_index=IGNORED, reduction="none")
-    places = functional.smooth_l1_loss(predicted_offsets, offsets, reduction="none", beta=0.2)
-    losses = torch.where(kinds > 0, _POSITIVE_WEIGHT * classes + places.sum(-1), classes)
-    return losses.sum() / len(output)
+    is_matched = kinds > 0
+    places = functional.smooth_l1_loss(
+        predicted_offsets[is_matched], offsets[is_matched], reduction="sum", beta=0.2
+    )
+    weighted = torch.where(is_matched, _POSITIVE_WEIGHT * classes, classes)
+    return (weighted.sum() + places) / len(output)
 
 
 def zone_loss(levels: Tensor, zones: Tensor, bounds: Tensor) -> Tensor:

@@ -44,13 +44,17 @@ from screening.training.simulator.cases import Order, simulate_case
 from screening.training.simulator.disease import BOX_LEVEL, HIGHEST_LEVEL, paint
 
 _FILMS_TO_FIT = 1000
-_FILMS_TO_SIMULATE = 100
-_REAL_MASS_SHARE = 0.03
+_FILMS_TO_SIMULATE = 200
+_SMALL_SHARE = 0.58
+_LARGE_SHARE = 0.16
+"""These shares of the healthy crops get small opacities, and a large one."""
+_REAL_MASS_SHARE = 0.02
 _GRADED_SHARE = 0.3
+_BEDSIDE_WEIGHT = 0.3
+"""A bedside film has crowded lungs, unlike a worker's, and so is drawn less often."""
 _THINNEST_GRADED_LUNG_MM = 30
 _UNSURE_MARGIN_PX = 16
-_HEALTHY_EXTRA = 1.5
-_FEWEST_MASSES_TO_SCORE = 10
+_HEALTHY_EXTRA = 1.0
 _LEVEL_WEIGHTS = (0.0002, 0.0005, 0.0015, 0.4)
 """Eq. 1's alpha for each head. A crop holds hundreds of small opacities, but one large at most."""
 
@@ -81,8 +85,8 @@ class OpacityTask(Task):
         film, zone, bounds = self._choose(rng)
         crop, depth_mm, zones = random_crop(film, rng, zone)
         is_clear = film.example.is_clear
-        level = log_uniform(rng, 1.2, HIGHEST_LEVEL + 0.5) if rng.random() < 0.5 else 0
-        masses = int(rng.random() < (0.4 if level else 0.35))
+        level = log_uniform(rng, 1.2, HIGHEST_LEVEL + 0.5) if rng.random() < _SMALL_SHARE else 0
+        masses = int(rng.random() < _LARGE_SHARE)
         is_sick = is_clear and depth_mm.any() and (level or masses)
         painted = paint(rng, crop.pixels, depth_mm, level, masses) if is_sick else crop
         pixels = _filmed(crop.pixels, painted.pixels, film, rng)
@@ -103,8 +107,15 @@ class OpacityTask(Task):
         draw = rng.random()
         if self.graded_zones and draw > 1 - _GRADED_SHARE:
             return pick(rng, self.graded_zones)
-        films = self.with_masses if self.with_masses and draw < _REAL_MASS_SHARE else self.healthy
-        return pick(rng, films), None, np.zeros(2)
+        if self.with_masses and draw < _REAL_MASS_SHARE:
+            return pick(rng, self.with_masses), None, np.zeros(2)
+        return self.healthy[rng.choice(len(self.healthy), p=self._chances)], None, np.zeros(2)
+
+    @cached_property
+    def _chances(self) -> Array:
+        weights = np.array([_BEDSIDE_WEIGHT if f.example.is_bedside else 1 for f in self.healthy])
+        chances: Array = weights / weights.sum()
+        return chances
 
     def loss(self, outputs: tuple[Tensor, ...], batch: Batch) -> Tensor:
         levels = outputs[-1][:, 0]
@@ -138,14 +149,11 @@ class OpacityTask(Task):
             "auc_simulated_small": auc([signs.levels.max() for signs in simulated], normal_small),
             "auc_simulated_large": auc([signs.large for signs in simulated], normal_large),
         }
-        scored = list(figures.values())
+        # Triage finds the large opacities where it can, so the small ones choose the weights.
+        score = figures["auc_simulated_small"]
         real_large = [signs.large for film, signs in seen if len(film.masses)]
         if real_large:
             figures["auc_real_large"] = auc(real_large, normal_large)
-        # A handful of masses would choose among the checkpoints by chance.
-        if len(real_large) >= _FEWEST_MASSES_TO_SCORE:
-            scored.append(figures["auc_real_large"])
-        score = float(np.mean(scored))
         thresholds = fit_to_healthy(normal)
         graded = [(signs, film.example.grades) for film, signs in seen if film.example.grades]
         if graded:

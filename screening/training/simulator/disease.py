@@ -114,7 +114,8 @@ def paint(
     aggregations = []
     if level > 7 and rng.random() < 0.3:
         aggregations.append(random_focus(rng, deep, len(pixels), rng.uniform(25, 50)))
-    shape = random_shape(rng)
+    # The rarer shapes are also the harder ones to see, so training shows them all alike.
+    shape = pick(rng, list(Shape))
     disease = Disease(
         levels,
         shape,

@@ -15,8 +15,8 @@ from screening.training.augment import blurred, log_uniform, smooth_noise
 SIZES_MM = ((1.1, 1.5), (1.7, 2.9), (3.1, 5.0))
 """The range of typical sizes in each size class."""
 MM3_PER_CM3 = 1000
-_VARIETIES = 5
-"""The number of sizes and directions that one film's opacities come in."""
+_VARIETIES = {True: 4, False: 6}
+"""How many sizes and directions one film's opacities come in, if they are rounded or not."""
 _FULLEST_CELL = 8
 _DEEPEST_MM = 180
 _EDGE_RADIUS_MM = 30
@@ -68,13 +68,14 @@ def small_opacities(
     typical_mm = rng.uniform(*SIZES_MM[shape.size_class])
     cell_px = size[0] / levels.shape[0]
     cell_mm = cell_px * mm_per_px
-    nodules_each = 1 if shape.rounded else 3
+    # An irregular opacity is longer than it is wide, and counts for as many nodules.
+    nodules_each = 1 if shape.rounded else rng.uniform(1.8, 4.5)
     expected = per_cm3(levels, typical_mm) * depth_mm * cell_mm**2 / MM3_PER_CM3 / nodules_each
     # The same mottle can come from a few dense nodules or from a crowd of faint ones. Real films
     # mostly show a crowd.
     most_crowding = max(_FULLEST_CELL / max(expected.max(), 1e-6), 1)
-    crowding = min(max(log_uniform(rng, 0.5, 25), 1), most_crowding)
-    contrast = contrast_of(typical_mm) / crowding**0.5 * rng.uniform(0.65, 1.05)
+    crowding = min(max(log_uniform(rng, 0.3, 20), 1), most_crowding)
+    contrast = contrast_of(typical_mm) / crowding**0.5 * rng.uniform(0.75, 1.05)
     # Dust gathers in lobules and along lymphatics, so nodules come in loose clusters.
     fine = smooth_noise(rng, levels.shape, rng.uniform(2.5, 5) / cell_mm)
     coarse = smooth_noise(rng, levels.shape, rng.uniform(5, 14) / cell_mm)
@@ -83,11 +84,12 @@ def small_opacities(
 
     thickness = np.zeros(size, np.float32)
     boxes = []
-    for variety in range(_VARIETIES):
+    varieties = _VARIETIES[shape.rounded]
+    for variety in range(varieties):
         size_mm = typical_mm * math.exp(rng.normal(0, 0.25))
-        angle = (variety + rng.random()) * math.pi / _VARIETIES
-        kernel, extent = _kernel(rng, size_mm, mm_per_px, rounded=shape.rounded, angle=angle)
-        rows, columns = _scattered(rng, expected * crowding / _VARIETIES, cell_px)
+        angle = (variety + rng.random()) * math.pi / varieties
+        kernel, extent = _kernel(rng, size_mm, nodules_each, angle, mm_per_px)
+        rows, columns = _scattered(rng, expected * crowding / varieties, cell_px)
         strengths = rng.lognormal(0.15, 0.3, len(rows)) * contrast
         centres = np.zeros(size, np.float32)
         np.add.at(centres, (rows, columns), strengths.astype(np.float32))
@@ -112,19 +114,23 @@ def _scattered(rng: Generator, expected: Array, cell_px: float) -> tuple[Array, 
 
 
 def _kernel(
-    rng: Generator, size_mm: float, mm_per_px: float, *, rounded: bool, angle: float
+    rng: Generator, size_mm: float, elongation: float, angle: float, mm_per_px: float
 ) -> tuple[Array, tuple[float, float]]:
     """One opacity's chord lengths in mm, and the width and height of its box in pixels."""
-    width_mm = size_mm if rounded else size_mm * 0.75
-    length_mm = size_mm * (rng.uniform(1, 1.25) if rounded else rng.uniform(2.5, 4.5))
+    rounded = elongation == 1
+    width_mm = size_mm if rounded else size_mm * rng.uniform(0.65, 0.95)
+    length_mm = size_mm * elongation * rng.uniform(1, 1.25)
     reach = math.ceil(length_mm / 2 / MM_PER_PX) + 1
     y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1] * MM_PER_PX
     cos, sin = math.cos(angle), math.sin(angle)
     along = x * cos + y * sin
-    bend = 0 if rounded else rng.normal(0, 0.7) * along**2 / length_mm
+    bend = 0 if rounded else rng.normal(0, 1.1) * along**2 / length_mm
     across = y * cos - x * sin + bend
     inside = 1 - (2 * along / length_mm) ** 2 - (2 * across / width_mm) ** 2
     chord = size_mm * np.sqrt(inside.clip(0))
+    if not rounded:
+        knots = smooth_noise(rng, chord.shape, max(0.7 * size_mm / MM_PER_PX, 1))
+        chord *= (1 + knots * rng.uniform(0, 0.5)).clip(0)
     core_mm = min(length_mm, 2.5 * size_mm)
     extent = (
         math.hypot(core_mm * cos, width_mm * sin) / mm_per_px,
