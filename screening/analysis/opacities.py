@@ -1,6 +1,6 @@
 """Runs the opacity detector on the lungs, and returns what it saw in millimetres."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -121,14 +121,17 @@ def large_candidates(field: LungField, outputs: tuple[Array, ...], confidence: f
     return found.compress(is_long_enough & is_in_lung, axis=0)
 
 
-def find_opacities(
-    field: LungField, outputs: tuple[Array, ...], thresholds: Mapping[str, float]
+def boxed_large_opacities(
+    field: LungField, outputs: tuple[Array, ...], confidence: float
 ) -> list[Opacity]:
-    """Every opacity whose centre is in a lung."""
-    large = large_candidates(field, outputs, thresholds["large_opacity"])
+    """The large opacities by the detector's boxes, for triage that cannot outline them."""
+    return list(_measured(field, large_candidates(field, outputs, confidence), large=True))
+
+
+def find_small_opacities(field: LungField, outputs: tuple[Array, ...]) -> list[Opacity]:
+    """Every small opacity whose centre is in a lung."""
     by_level = [decode(outputs[level], level, SMALL_CONFIDENCE) for level in range(LARGE_LEVEL)]
-    small = suppress(np.vstack(by_level), large=False)
-    return [*_measured(field, large, large=True), *_measured(field, small, large=False)]
+    return list(_measured(field, suppress(np.vstack(by_level), large=False), large=False))
 
 
 def _measured(field: LungField, found: Array, *, large: bool) -> Iterator[Opacity]:

@@ -5,10 +5,25 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import TypeVar
 
-from screening.analysis import lungs, places, proving, staging, triage, triage_input
+from screening.analysis import (
+    large_opacities,
+    lungs,
+    places,
+    proving,
+    staging,
+    triage,
+    triage_input,
+)
 from screening.analysis.findings import Findings, Opacity, Status, Triage
 from screening.analysis.lungs import Chest, find_chests
-from screening.analysis.opacities import LungField, detector_input, find_opacities, lung_field
+from screening.analysis.opacities import (
+    LungField,
+    boxed_large_opacities,
+    detector_input,
+    find_small_opacities,
+    lung_field,
+)
+from screening.analysis.opinion import triage_opinion
 from screening.errors import ScreeningError, UnsuitableError
 from screening.hardware import in_parallel, tune_for_films
 from screening.imaging.radiograph import Array, Radiograph
@@ -86,22 +101,42 @@ class Screener:
         amfnet = self.amfnet
         images = [triage_input.network_input(chest, amfnet.options) for chest in chests]
         outputs = amfnet(images)
-        for index, (logits, *_) in enumerate(outputs):
-            if amfnet.error and triage.is_close_call(logits, amfnet.thresholds, amfnet.error):
+        for index, rough in enumerate(outputs):
+            if amfnet.error and self._is_close_call(rough):
                 [outputs[index]] = amfnet.exactly([images[index]])
         return outputs
+
+    def _is_close_call(self, outputs: Outputs) -> bool:
+        thresholds = self.amfnet.thresholds
+        if triage.is_close_call(outputs[0], thresholds, self.amfnet.error):
+            return True
+        if large_opacities.THRESHOLD not in thresholds:
+            return False
+        margin = large_opacities.strongest_evidence(outputs) - thresholds[large_opacities.THRESHOLD]
+        return abs(margin) < self.amfnet.error
 
     def _finish(
         self, chest: Chest, field: LungField, triaged: Outputs, detected: Outputs
     ) -> Screening:
         thresholds = self.detector.thresholds
-        opacities = find_opacities(field, detected, thresholds)
-        dust, reason = staging.assess(chest, field, detected[-1], opacities, thresholds)
+        large = self._large_opacities(chest, field, triaged, detected)
+        opacities = [*large, *find_small_opacities(field, detected)]
         pattern, heat_map = self._triage(chest, triaged)
+        opinion = triage_opinion(chest, pattern, heat_map, triaged, self.amfnet.options)
+        dust, reason = staging.assess(chest, field, detected[-1], opacities, thresholds, opinion)
         findings = Findings(
             Status.SCREENED, reason, chest.spacing, pattern, dust, chest.corrections
         )
         return Screening(findings, chest, opacities, heat_map)
+
+    def _large_opacities(
+        self, chest: Chest, field: LungField, triaged: Outputs, detected: Outputs
+    ) -> list[Opacity]:
+        threshold = self.amfnet.thresholds.get(large_opacities.THRESHOLD)
+        if threshold is None:
+            return boxed_large_opacities(field, detected, self.detector.thresholds["large_opacity"])
+        frame = triage_input.frame(chest, self.amfnet.options)
+        return large_opacities.find_large_opacities(triaged, chest, frame, threshold)
 
     def _triage(self, chest: Chest, outputs: Outputs) -> tuple[Triage, places.HeatMap]:
         thresholds = self.amfnet.thresholds

@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from screening.analysis.findings import Opacity, Pneumoconiosis, ZoneFindings
+from screening.analysis.large_opacities import axes_mm
 from screening.analysis.lungs import Chest
 from screening.analysis.opacities import LungField
+from screening.analysis.opinion import TriageOpinion
 from screening.analysis.zones import ZONES
 from screening.imaging.radiograph import Array
 from screening.standards import gbz70, ilo
@@ -49,10 +51,15 @@ def calibrated(levels: Array, thresholds: Mapping[str, float]) -> Array:
 
 def cell_levels(field: LungField, profusion_map: Array) -> dict[Zone, Array]:
     """The profusion head's levels in each zone that was found."""
-    step = len(field.zones) // profusion_map.shape[1]
+    return in_each_zone(field, profusion_map[0])
+
+
+def in_each_zone(field: LungField, cells: Array) -> dict[Zone, Array]:
+    """The cells of a map that covers the field, for each zone that was found."""
+    step = len(field.zones) // len(cells)
     zones = field.zones[step // 2 :: step, step // 2 :: step]
-    cells = {zone: profusion_map[0][zones == number] for number, zone in ZONES.items()}
-    return {zone: levels for zone, levels in cells.items() if levels.size}
+    by_zone = {zone: cells[zones == number] for number, zone in ZONES.items()}
+    return {zone: inside for zone, inside in by_zone.items() if inside.size}
 
 
 def zone_level(levels: Array) -> float:
@@ -66,6 +73,7 @@ def assess(
     profusion_map: Array,
     opacities: Sequence[Opacity],
     thresholds: Mapping[str, float],
+    opinion: TriageOpinion,
 ) -> tuple[Pneumoconiosis, str | None]:
     """The findings of pneumoconiosis, and the reason if they have no stage."""
     cells = cell_levels(field, profusion_map)
@@ -78,7 +86,7 @@ def assess(
     large = tuple(_as_large(opacity) for opacity in opacities if opacity.shape is None)
     reading = Reading(grades, large)
     staging = gbz70.stage(reading)
-    obstacle = _obstacle(chest, reading, staging)
+    obstacle = _obstacle(chest, reading, staging, opinion)
     affected = [zone for zone, grade in grades.items() if level_of(grade.profusion) > 0]
     shapes = [opacity.shape for opacity in opacities if opacity.shape and opacity.zone in affected]
     findings = Pneumoconiosis(
@@ -103,6 +111,8 @@ def _spread(levels: Array) -> float:
 
 
 def _as_large(opacity: Opacity) -> LargeOpacity:
+    if opacity.outline:
+        return LargeOpacity(opacity.zone, *axes_mm(np.array(opacity.outline)))
     short_mm, long_mm = sorted((opacity.width_mm, opacity.height_mm))
     return LargeOpacity(opacity.zone, long_mm, short_mm)
 
@@ -128,7 +138,9 @@ def _zone_findings(
     return ZoneFindings(grade.profusion, grade.spread, small_count, shares, round(level, 2))
 
 
-def _obstacle(chest: Chest, reading: Reading, staging: gbz70.Staging) -> str | None:
+def _obstacle(
+    chest: Chest, reading: Reading, staging: gbz70.Staging, opinion: TriageOpinion
+) -> str | None:
     """Why this film supports no stage, if it does not."""
     if chest.shape_fault:
         return chest.shape_fault
@@ -139,12 +151,15 @@ def _obstacle(chest: Chest, reading: Reading, staging: gbz70.Staging) -> str | N
     if reading.large_opacities and not (in_both_lungs or ilo.profusion(reading).category >= 1):
         return "a large opacity in one lung, with no small opacities around it"
     # A weak film can show disease, but cannot clear a worker of it.
-    return _weakness(chest, reading) if staging == gbz70.NO_STAGE else None
+    return _weakness(chest, reading, opinion) if staging == gbz70.NO_STAGE else None
 
 
-def _weakness(chest: Chest, reading: Reading) -> str | None:
+def _weakness(chest: Chest, reading: Reading, opinion: TriageOpinion) -> str | None:
     """Why this film cannot exclude disease, if it cannot."""
-    return "; ".join(filter(None, (_poor_view(chest, reading), *chest.doubts))) or None
+    causes = [_poor_view(chest, reading), *chest.doubts]
+    if opinion.lungs_are_plainly_abnormal:
+        causes.append("the lungs are plainly abnormal, which could be dust disease or hide it")
+    return "; ".join(filter(None, causes)) or None
 
 
 def _poor_view(chest: Chest, reading: Reading) -> str | None:

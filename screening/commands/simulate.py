@@ -36,6 +36,14 @@ def simulate(
     aggregation: Annotated[
         bool, typer.Option("--aggregation", help="Small opacities that run together.")
     ] = False,
+    form: Annotated[
+        Literal["tumour", "ragged", "contracted"] | None,
+        typer.Option(case_sensitive=False, help="What the large opacities look like."),
+    ] = None,
+    coalescing: Annotated[
+        bool, typer.Option("--coalescing", help="Dense disease that whitens the lungs.")
+    ] = False,
+    plaques: Annotated[bool, typer.Option("--plaques", help="Pleural plaques.")] = False,
     generator: Annotated[
         Simulator, typer.Option(help="'second' is one that training never uses.")
     ] = Simulator.TRAINING,
@@ -53,13 +61,15 @@ def simulate(
     from screening.training.simulator.cases import Order
     from screening.training.simulator.films import write_films
 
+    if generator == Simulator.SECOND and (form or coalescing or plaques):
+        raise ScreeningError("the second generator has no --form, --coalescing or --plaques")
     if output.exists() and any(output.iterdir()):
         raise ScreeningError(f"{output} is not empty: choose a new folder")
     write_films(
         load_examples(data, where),
         load_runner(models.choose(load_settings(), None), Part.LUNGS),
         output,
-        Order(profusion, shape, tuple(zone or ()), large, aggregation),
+        Order(profusion, shape, tuple(zone or ()), large, aggregation, form, coalescing, plaques),
         count=count,
         renderer=beads.render if generator == Simulator.SECOND else disease.render,
         seed=seed,

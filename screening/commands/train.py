@@ -41,6 +41,10 @@ def train(
         str | None,
         typer.Option("--from", metavar="VERSION", help="Fine-tune this version, or 'shipped'."),
     ] = None,
+    all_layers: Annotated[
+        bool,
+        typer.Option("--all-layers", help="opacities: fine-tune all of the detector on grades."),
+    ] = False,
     pretrained: Annotated[
         str | None,
         typer.Option(
@@ -72,6 +76,7 @@ def train(
         recipe=recipe,
         branches=branches,
         fine_tuning=start is not None,
+        all_layers=all_layers,
         left_out=tuple(source.strip().casefold() for source in leave_out or ()),
         not_chest=not_chest,
         pretrained=pretrained,

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from screening.analysis import large_opacities
 from screening.analysis.opacities import lung_field
 from screening.analysis.screener import Screener
 from screening.analysis.staging import COARSEST_MM, FIRST_POSITIVE_LEVEL, calibrated
@@ -20,6 +21,7 @@ from screening.evaluation.opacity_thresholds import FEWEST_EACH_WAY, Signs
 from screening.evaluation.triage_thresholds import (
     OperatingPoint,
     at_operating_point,
+    fit_large_opacity,
     fit_thresholds,
 )
 from screening.imaging.radiograph import Array
@@ -49,12 +51,14 @@ class _Film:
     """What the networks make of a film, before any threshold.
 
     It has `signs` if it can teach staging: if it is graded, or is clear and fine enough.
+    It has `large_evidence` if the version's triage finds the large opacities.
     """
 
     example: Example
     logits: Array
     signs: Signs | None
     is_fine_and_clear: bool
+    large_evidence: float | None
 
 
 @dataclass(frozen=True)
@@ -132,12 +136,15 @@ def _run_networks(
 ) -> Iterator[_Film]:
     for example, chest in read_chests(examples, screener.unet, "Screening", warn):
         # Screening decides a film near a threshold at full precision, so thresholds are set by it.
-        [(logits, *_)] = screener.amfnet.exactly([network_input(chest, screener.amfnet.options)])
+        [outputs] = screener.amfnet.exactly([network_input(chest, screener.amfnet.options)])
         is_fine_and_clear = with_staging and example.is_clear and chest.pixel_mm <= COARSEST_MM
         signs = None
         if is_fine_and_clear or (with_staging and example.grades):
             signs = opacity_thresholds.signs_of(lung_field(chest), screener.detector)
-        yield _Film(example, logits, signs, is_fine_and_clear)
+        evidence = None
+        if large_opacities.THRESHOLD in screener.amfnet.thresholds:
+            evidence = large_opacities.strongest_evidence(outputs)
+        yield _Film(example, outputs[0], signs, is_fine_and_clear, evidence)
 
 
 def _plan(films: Sequence[_Film], point: OperatingPoint | None, warn: Warn) -> _Plan:
@@ -185,6 +192,9 @@ def _fitted_triage(
     if plan.to_labels:
         labelled = [film for film in films if film.example.label]
         thresholds = fit_thresholds(*_examples_and_logits(labelled), thresholds)
+        if large_opacities.THRESHOLD in thresholds:
+            healthy = [film.large_evidence for film in films if film.example.is_healthy_adult]
+            thresholds |= fit_large_opacity([np.array(healthy)])
     if plan.point:
         thresholds = at_operating_point(plan.point, *_examples_and_logits(films), thresholds)
     # `doctor` holds later films against the share that these thresholds flag here.

@@ -9,6 +9,8 @@ Figures = Mapping[str, float]
 _FEWEST_HEALTHY = 20
 _FEWEST_SICK = 10
 _FEWEST_MASKS = 10
+_FEWEST_GRADED = 30
+_FEWEST_GRADED_EACH_WAY = 5
 _LARGEST_FALLS = {
     "auc_abnormal": 0.02,
     "lung_dice": 0.01,
@@ -76,6 +78,13 @@ def shortage_of_masks(held_out: Sequence[Example]) -> str | None:
     """Says so if too few of these films have a lung mask to show whether a version is worse."""
     masks = sum(example.lung_mask is not None for example in held_out)
     return None if masks >= _FEWEST_MASKS else _too_few(f"{_FEWEST_MASKS} lung masks", str(masks))
+
+
+def has_enough_grades(held_out: Sequence[Example]) -> bool:
+    """Whether readers graded enough of these films, on both sides of 1/0, to compare by kappa."""
+    are_sick = [example.grades.needs_referral for example in held_out if example.grades]
+    fewer = min(are_sick.count(True), are_sick.count(False))
+    return len(are_sick) >= _FEWEST_GRADED and fewer >= _FEWEST_GRADED_EACH_WAY
 
 
 def shortage_of_labels(held_out: Sequence[Example], *, needs_sick: bool) -> str | None:

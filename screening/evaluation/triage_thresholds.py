@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from screening.analysis import large_opacities
 from screening.analysis.findings import LABELS
 from screening.analysis.lungs import softmax
 from screening.analysis.places import naming_threshold
@@ -19,6 +20,8 @@ from screening.networks.layout import NAMED_FINDINGS, NORMAL
 FLAGGED_SHARE = 0.18
 URGENT_SHARE = 0.01
 """These are shares of healthy adults. Staging's own flags add a few more films to each."""
+_LARGE_OPACITY_SHARE = 0.01
+_LEAST_LARGE_EVIDENCE = -1.0
 _UNCALIBRATED = {"temperature": 1.0, "normal_bias": 0.0}
 _TEMPERATURES = np.geomspace(0.4, 4, 31).tolist()
 _BIASES = np.linspace(-2, 2, 41).tolist()
@@ -66,6 +69,12 @@ def fit_to_hospitals(healthy: Sequence[Array], scaling: Mapping[str, float]) -> 
         flagged.append(float(np.quantile(abnormal, 1 - FLAGGED_SHARE)))
         urgent.append(float(np.quantile(acute, 1 - URGENT_SHARE)))
     return {"flagged": min(flagged), "urgent": max(urgent)}
+
+
+def fit_large_opacity(healthy: Sequence[Array]) -> dict[str, float]:
+    """The threshold for a large opacity, from the evidence in each hospital's healthy films."""
+    highest = max(float(np.quantile(each, 1 - _LARGE_OPACITY_SHARE)) for each in healthy)
+    return {large_opacities.THRESHOLD: max(highest, _LEAST_LARGE_EVIDENCE)}
 
 
 def at_operating_point(

@@ -20,6 +20,7 @@ _LAYERS = (
 """Each layer's width, kernel and stride."""
 _TAPS = (3, 4, 5, 7)
 """The layers that the four box heads read."""
+_FIRST_GRADING_LAYER = 2
 
 
 class OpacityDetector(nn.Module):
@@ -49,14 +50,36 @@ class OpacityDetector(nn.Module):
         )
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        maps = self._maps(x)
+        boxes = (head(maps[tap]) for head, tap in zip(self.heads, _TAPS, strict=True))
+        return (*boxes, self.profusion(_texture(maps)))
+
+    def grading_input(self, x: Tensor) -> Tensor:
+        """What `GradingLayers` take."""
+        features: Tensor = self.profusion[:_FIRST_GRADING_LAYER](_texture(self._maps(x)))
+        return features
+
+    def _maps(self, x: Tensor) -> list[Tensor]:
         maps = []
         for layer in self.layers:
             x = layer(x)
             maps.append(x)
-        texture = [
-            functional.avg_pool2d(maps[4], 2),
-            maps[5],
-            functional.interpolate(maps[6], scale_factor=2.0),
-        ]
-        boxes = (head(maps[tap]) for head, tap in zip(self.heads, _TAPS, strict=True))
-        return (*boxes, self.profusion(torch.cat(texture, 1)))
+        return maps
+
+
+class GradingLayers(nn.Module):
+    """The last layers of the profusion head, which grade each cell on its own."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.profusion = OpacityDetector().profusion[_FIRST_GRADING_LAYER:]
+
+    def forward(self, x: Tensor) -> tuple[Tensor]:
+        return (self.profusion(x),)
+
+
+def _texture(maps: list[Tensor]) -> Tensor:
+    """Three layers' maps, at the size of the middle one."""
+    finer = functional.avg_pool2d(maps[4], 2)
+    coarser = functional.interpolate(maps[6], scale_factor=2.0)
+    return torch.cat([finer, maps[5], coarser], 1)

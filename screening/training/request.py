@@ -33,6 +33,7 @@ class Request:
     recipe: Recipe = Recipe.DEFAULT
     branches: Branches = Branches.BOTH
     fine_tuning: bool = False
+    all_layers: bool = False
     left_out: tuple[str, ...] = ()
     not_chest: Path | None = None
     pretrained: str | None = None
@@ -49,6 +50,8 @@ class Request:
             raise ScreeningError("--recipe resnet is for triage alone")
         if self.part != Part.TRIAGE and self.branches != Branches.BOTH:
             raise ScreeningError("--branches is for triage alone")
+        if self.all_layers and not (self.part == Part.OPACITIES and self.fine_tuning):
+            raise ScreeningError("--all-layers is for opacities with --from")
         is_new_triage = self.part == Part.TRIAGE and not self.fine_tuning
         if self.left_out and (self.asks_for_papers_network or not is_new_triage):
             raise ScreeningError(

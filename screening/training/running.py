@@ -8,6 +8,7 @@ from pathlib import Path
 from screening.errors import ScreeningError
 from screening.evaluation import comparison
 from screening.evaluation.dataset import Example, Warn, filtered, in_split, require, split_by_name
+from screening.evaluation.opacity_thresholds import can_move_offset
 from screening.imaging.disk import find_files
 from screening.networks.layout import judges_patches
 from screening.runtime.bundle import Bundle, Part, read_about
@@ -15,6 +16,7 @@ from screening.runtime.loader import load_runner
 from screening.runtime.weights import load_weights
 from screening.training import loop
 from screening.training.lungs.task import LungTask
+from screening.training.opacities.grading import learn_grades
 from screening.training.opacities.task import OpacityTask, PaperOpacityTask
 from screening.training.request import Branches, Recipe, Request
 from screening.training.triage import stages
@@ -26,6 +28,7 @@ _RESNET50 = "timm/resnet50.a1_in1k"
 _DINOV2 = "facebook/dinov2-small"
 _LUNGS = loop.Schedule(steps=900, batch_size=32, learning_rate=1.5e-3, seed=0)
 _DETECTOR = loop.Schedule(steps=7200, batch_size=16, learning_rate=3e-3, seed=0)
+_GRADING = loop.Schedule(steps=600, batch_size=64, learning_rate=3e-3, seed=0)
 _PAPER_DETECTOR = loop.Schedule(steps=10_000, batch_size=32, learning_rate=1e-3, seed=0)
 _TRIAGE = loop.Schedule(steps=2400, batch_size=16, learning_rate=1e-4, seed=0)
 _TRIAGE_HEAD = loop.Schedule(steps=300, batch_size=32, learning_rate=4e-4, seed=0)
@@ -69,6 +72,8 @@ def shortage(held_out: Sequence[Example], part: Part) -> str | None:
     """Says so if these films are too few to judge a new network for this part."""
     if part == Part.LUNGS:
         return comparison.shortage_of_masks(held_out)
+    if part == Part.OPACITIES and comparison.has_enough_grades(held_out):
+        return None
     return comparison.shortage_of_labels(held_out, needs_sick=part == Part.TRIAGE)
 
 
@@ -83,6 +88,12 @@ def run(
         tunes_papers_network = request.fine_tuning and not judges_patches(parent_options)
         if not (request.asks_for_papers_network or tunes_papers_network):
             return _run_in_stages(request, examples, parent, output, warn)
+    if _only_grades_are_new(request, examples):
+        folder.mkdir(parents=True, exist_ok=True)
+        unet = load_runner(parent, Part.LUNGS)
+        detector = load_weights(parent.file(Part.OPACITIES))
+        schedule = _as_requested(_GRADING, request)
+        return Trained(output, learn_grades(examples, unet, detector, schedule, output, warn))
     task, schedule = _task(request, examples, parent, warn)
     start = None
     if request.fine_tuning:
@@ -98,6 +109,14 @@ def run(
     # Few sets have real dust disease, so the parent is also measured on the simulated kind.
     of_parent, _ = task.validate(load_runner(parent, Part.OPACITIES))
     return Trained(output, figures, {n: v for n, v in of_parent.items() if n in comparison.SHOWN})
+
+
+def _only_grades_are_new(request: Request, examples: Sequence[Example]) -> bool:
+    """Whether to fine-tune no more of the detector than the layers that grade."""
+    if request.part != Part.OPACITIES or not request.fine_tuning or request.all_layers:
+        return False
+    grades = [example.grades for example in in_split(examples, "train") if example.grades]
+    return can_move_offset(grades) and request.recipe == Recipe.DEFAULT
 
 
 def _run_in_stages(

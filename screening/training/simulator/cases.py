@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
+from screening.analysis.large_opacities import axes_mm
 from screening.analysis.opacities import LungField
 from screening.analysis.staging import level_of, profusion_at
 from screening.analysis.zones import ZONES
@@ -41,6 +42,9 @@ class Order:
     zones: Collection[Zone] = ()
     large_opacity: str | None = None
     aggregation: bool = False
+    mass_form: str | None = None
+    coalescing: bool = False
+    plaques: bool = False
 
 
 def simulate_case(
@@ -50,7 +54,7 @@ def simulate_case(
     shape = order.shape or random_shape(rng)
     levels = _zone_levels(rng, order, shape)
     category = order.large_opacity
-    is_left_to_chance = order == Order(shape=order.shape)
+    is_left_to_chance = not (order.profusion or order.zones or category or order.aggregation)
     if is_left_to_chance and max(levels.values()) >= 3 and rng.random() < 0.3:
         category = pick(rng, "AABBC")
     lungs = (field.zones > 0).astype(np.float32)
@@ -61,17 +65,18 @@ def simulate_case(
         aggregations = []
         if order.aggregation:
             aggregations = [_upper(rng, field, depth_mm, side, _AGGREGATION_MM) for side in "RL"]
-        disease = Disease(level_map, shape, masses, aggregations)
+        disease = Disease(
+            level_map, shape, masses, aggregations, order.mass_form, order.coalescing, order.plaques
+        )
         painted = renderer(rng, field.pixels, depth_mm, disease)
-        sizes_mm = np.sort(painted.large_boxes[:, 2:] * MM_PER_PX).round(1).tolist()
-        large = tuple(LargeOpacity(Zone.RU, long_mm, short_mm) for short_mm, long_mm in sizes_mm)
-        axes_mm = [(opacity.long_axis_mm, opacity.short_axis_mm) for opacity in large]
+        sizes_mm = [axes_mm(np.argwhere(outline) * MM_PER_PX) for outline in painted.outlines]
+        large = tuple(LargeOpacity(Zone.RU, *axes) for axes in sizes_mm)
         if ilo.large_opacity_category(Reading({}, large), field.area_mm2(Zone.RU)) == category:
             return painted, Classification(
                 shape=f"{shape}/{shape}" if any(levels.values()) else None,
                 zones={zone: ZoneGrade(profusion_at(level)) for zone, level in levels.items()},
                 large_opacity=category,
-                largest_mm=max(axes_mm, default=None),
+                largest_mm=max(sizes_mm, default=None),
                 aggregation=order.aggregation,
             ).completed()
     raise ScreeningError(f"these lungs have no room for large opacities of category {category}")

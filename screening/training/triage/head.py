@@ -12,6 +12,7 @@ from screening.imaging.radiograph import Array
 from screening.networks.dino_amfnet import BRANCHES
 from screening.networks.patch_head import LEFT_OUT, PatchHead
 from screening.runtime.eager import EagerRunner, as_batch, best_device, trained
+from screening.runtime.runner import Outputs
 from screening.runtime.weights import Weights
 from screening.training.loop import Batch, Lesson
 from screening.training.triage.losses import Emphasis, patch_loss
@@ -91,14 +92,11 @@ class FineTuningLesson(HeadLesson):
         return total
 
 
-def head_logits(
-    head: Weights, features: Tensor, branches: Sequence[str] = BOTH
-) -> tuple[Array, Array]:
-    """The classes' logits and the findings' logits, with a row for each film's features."""
+def head_outputs(head: Weights, features: Tensor, branches: Sequence[str] = BOTH) -> list[Outputs]:
+    """What the network gives for each film, from the film's features."""
     runner = EagerRunner(PatchHead, head)
     channels = _channels(branches)
-    outputs = [runner([film[..., channels].float().numpy()])[0] for film in features]
-    return np.stack([each[0] for each in outputs]), np.stack([each[2] for each in outputs])
+    return [runner([film[..., channels].float().numpy()])[0] for film in features]
 
 
 def _channels(branches: Sequence[str]) -> slice | list[int]:

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from screening.analysis.large_opacities import strongest_evidence
 from screening.evaluation.dataset import Example, Warn, in_split, require
 from screening.evaluation.metrics import WHO_SPECIFICITY, auc, sensitivity_at
 from screening.evaluation.triage_thresholds import (
+    fit_large_opacity,
     fit_naming,
     fit_thresholds,
     fit_to_hospitals,
@@ -26,7 +28,7 @@ from screening.training.loop import Batch, Figures, Schedule
 from screening.training.triage.branches import DinoLesson, MFNetLesson
 from screening.training.triage.features import film_features, view_features
 from screening.training.triage.films import KeptChest, load_chests
-from screening.training.triage.head import BOTH, FineTuningLesson, HeadLesson, head_logits
+from screening.training.triage.head import BOTH, FineTuningLesson, HeadLesson, head_outputs
 from screening.training.triage.stages import Stages
 from screening.training.triage.targets import finding_targets
 from screening.training.triage.views import USUAL_MIX, Views
@@ -64,6 +66,11 @@ class _Scored:
     examples: Sequence[Example]
     logits: Array
     finding_logits: Array
+    large_evidence: Array
+
+    @property
+    def is_healthy(self) -> list[bool]:
+        return [not example.is_sick for example in self.examples]
 
 
 def train_triage(
@@ -108,9 +115,10 @@ class _Pipeline:
         thresholds = fit_thresholds(val.examples, val.logits)
         thresholds |= fit_naming(val.examples, targets, val.finding_logits)
         if left_out:
-            healthy = [each.logits[[not e.is_sick for e in each.examples]] for each in left_out]
+            healthy = [each.logits[each.is_healthy] for each in left_out]
             thresholds |= fit_to_hospitals(healthy, thresholds)
-        return thresholds
+        evidence = [each.large_evidence[each.is_healthy] for each in left_out or [val]]
+        return thresholds | fit_large_opacity(evidence)
 
     def _left_out_figures(self, left_out: Sequence[_Scored]) -> Figures:
         """For each left-out source, how the whole network does, and each branch alone."""
@@ -135,8 +143,13 @@ class _Pipeline:
         examples = [self._held_out[place] for place in films["example"].tolist()]
         rows = [row for row, example in enumerate(examples) if id(example) in wanted_ids]
         require(rows, "`val` film")
-        logits = head_logits(head, films["image"][rows], branches)
-        return _Scored([examples[row] for row in rows], *logits)
+        outputs = head_outputs(head, films["image"][rows], branches)
+        return _Scored(
+            [examples[row] for row in rows],
+            logits=np.stack([each[0] for each in outputs]),
+            finding_logits=np.stack([each[2] for each in outputs]),
+            large_evidence=np.array([strongest_evidence(each) for each in outputs]),
+        )
 
     def _new_head(self, left_out: str | None, branches: Sequence[str]) -> Weights:
         number = self._sources.index(left_out) if left_out else -1

@@ -1,0 +1,36 @@
+"""What triage sees in the lungs, for staging to weigh beside the detector's grades."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from screening.analysis.findings import Triage
+from screening.analysis.lungs import Chest
+from screening.analysis.places import HeatMap
+from screening.analysis.triage_input import lung_mask
+from screening.runtime.runner import Outputs
+
+_PLAINLY_ABNORMAL = 0.7
+_WARM = 0.3
+"""A place counts as abnormal if it has this share of the heat of the most abnormal one."""
+
+
+@dataclass(frozen=True)
+class TriageOpinion:
+    """Triage's view of one film's lungs."""
+
+    lungs_are_plainly_abnormal: bool = False
+
+
+def triage_opinion(
+    chest: Chest, triage: Triage, heat_map: HeatMap, outputs: Outputs, options: Mapping[str, Any]
+) -> TriageOpinion:
+    """The opinion that AMFNet's outputs amount to."""
+    is_plain = triage.urgent or (triage.flagged and triage.abnormal >= _PLAINLY_ABNORMAL)
+    return TriageOpinion(is_plain and _is_in_the_lungs(chest, heat_map))
+
+
+def _is_in_the_lungs(chest: Chest, heat_map: HeatMap) -> bool:
+    """A large heart or a wide mediastinum alone says nothing of dust."""
+    lungs = lung_mask(chest, heat_map.frame, len(heat_map.values))
+    return bool((heat_map.values * lungs).max() >= _WARM * heat_map.values.max())
