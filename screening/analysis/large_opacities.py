@@ -21,6 +21,7 @@ _PX_PER_PATCH = OUTLINE_CELLS * _PX_PER_CELL
 _FALL_AT_THE_EDGE = 3.0
 """An opacity's patches have log odds within this much of its best patch's."""
 _MOST_OPACITIES = 6
+_USED_UP = -30.0
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -65,7 +66,7 @@ def _evidence(log_odds: Array) -> Array:
     """Each patch's odds with those of its neighbours, so that a border does not halve them."""
     odds = np.exp(log_odds.astype(np.float64))
     summed = cv2.filter2D(odds, -1, _NEIGHBOURS, borderType=cv2.BORDER_CONSTANT)
-    evidence: Array = np.log(np.maximum(summed, odds))
+    evidence: Array = np.log(summed)
     return evidence
 
 
@@ -90,7 +91,7 @@ def _regions(outputs: Outputs, threshold: float) -> Iterator[Array]:
         covered = cv2.resize(
             region.astype(np.float32), log_odds.shape, interpolation=cv2.INTER_AREA
         )
-        log_odds[_around(covered > 0)] = -np.inf
+        log_odds[_around(covered > 0)] = _USED_UP
         inside[region] = -np.inf
         yield region.astype(np.uint8)
 

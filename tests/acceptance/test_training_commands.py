@@ -147,6 +147,27 @@ def test_simulated_grades_alone_serve_to_evaluate_calibrate_and_train(site, tmp_
     assert "grading_error" in site.run("train", "opacities", stages, *options).stdout
 
 
+def test_the_detector_learns_a_stricter_readers_scale_from_cached_features(site, tmp_path):
+    films.save(films.wrap(films.chest(900)), tmp_path / "normal" / "chest.dcm")
+    rows = []
+    for painted, read_as in (("0/0", "0/0"), ("1/2", "3/3")):
+        output = tmp_path / "normal" / f".{painted[0]}"
+        order = ("--count", 1, "--profusion", painted, "--shape", "q", "--plain")
+        site.run("simulate", tmp_path, "--output", output, *order)
+        path = output / "simulated-00001.png"
+        rows += [f"{path},{read_as},train"] * 10 + [f"{path},{read_as},val"]
+    (tmp_path / "read.csv").write_text("\n".join(["path,profusion,split", *rows]))
+    done = site.run(
+        "train", "opacities", tmp_path / "read.csv", "--from", "shipped", "--steps", 150
+    )
+    [before] = site.scan(path)
+    [after] = site.scan(path, "--models", made(done))
+    assert before["pneumoconiosis"]["profusion"][0] < after["pneumoconiosis"]["profusion"][0] == "3"
+    assert (
+        before["pneumoconiosis"]["zones"]["RU"]["k"] == after["pneumoconiosis"]["zones"]["RU"]["k"]
+    )
+
+
 def test_calibrate_activate_and_reprocess(site, labelled):
     chest = labelled.with_name("chest.dcm")
     site.run("ingest", chest, "--wait")

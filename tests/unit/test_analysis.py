@@ -8,6 +8,7 @@ from screening.analysis import staging, triage
 from screening.analysis.findings import Opacity
 from screening.analysis.lungs import Chest
 from screening.analysis.opacities import lung_field
+from screening.analysis.opinion import TriageOpinion
 from screening.analysis.overlay import draw_overlay
 from screening.analysis.sides import LEFT, RIGHT
 from screening.analysis.zones import zone_map
@@ -25,7 +26,7 @@ SIDES = np.zeros((256, 256), np.uint8)
 SIDES[30:210, 30:110], SIDES[30:210, 146:226] = RIGHT, LEFT
 
 
-def assess(level=0.0, large=(), mm=0.35, sides=SIDES, **header):
+def assess(level=0.0, large=(), mm=0.35, sides=SIDES, plainly_abnormal=False, **header):
     """Stages a made-up chest, 350 mm wide, in which the detector saw this."""
     side = round(350 / mm)
     film = Radiograph(
@@ -37,7 +38,8 @@ def assess(level=0.0, large=(), mm=0.35, sides=SIDES, **header):
     opacities = [Opacity(0, 0, 30, 18, None, zone) for zone in large] + [
         Opacity(0, 0, 2, 2, Shape.Q, Zone.RU)
     ] * 5
-    return staging.assess(chest, field, levels, opacities, {"profusion_offset": 0.0})
+    opinion = TriageOpinion(lungs_are_plainly_abnormal=plainly_abnormal)
+    return staging.assess(chest, field, levels, opacities, {"profusion_offset": 0.0}, opinion)
 
 
 def test_zones_are_thirds_down_to_the_dome_by_the_patients_side():
@@ -61,6 +63,8 @@ def test_zones_are_thirds_down_to_the_dome_by_the_patients_side():
         ({"mm": 0.7, "level": 3}, "I", True, None),
         ({"view": "AP"}, None, False, "AP view"),
         ({"view": "AP", "level": 3}, "I", True, None),
+        ({"plainly_abnormal": True}, None, False, "plainly abnormal"),
+        ({"plainly_abnormal": True, "level": 3}, "I", True, None),
         ({"age_years": 9, "level": 3}, None, True, "child"),
         ({"sides": SIDES * (SIDES == RIGHT), "age_years": 50}, None, False, "could not be found"),
         ({"sides": np.roll(SIDES, -30, axis=0)}, None, False, "cuts off"),

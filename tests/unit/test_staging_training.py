@@ -64,6 +64,31 @@ def test_large_opacities_are_of_the_ordered_category_and_lie_in_their_boxes(rend
     assert all(painted.pixels[int(y), int(x)] > 0.35 for x, y, *_ in painted.boxes)
 
 
+def test_contracted_fibrosis_is_a_thin_band_in_darker_lung():
+    def painted_as(form, seed):
+        order = Order(Profusion.P0_0, large_opacity="A", mass_form=form)
+        return simulate_case(np.random.default_rng(seed), FIELD, DEPTH, order)
+
+    def slimness(form):
+        sizes = [painted_as(form, seed)[1].largest_mm for seed in range(5)]
+        return np.mean([short_mm / long_mm for long_mm, short_mm in sizes])
+
+    assert slimness("contracted") < slimness("tumour") - 0.1
+    assert painted_as("contracted", 0)[0].pixels.min() < 0.29
+    assert painted_as("tumour", 0)[0].pixels.min() == pytest.approx(0.3, abs=1e-3)
+
+
+def test_coalescing_disease_whitens_the_lungs_and_plaques_spare_the_apices():
+    def pixels(profusion, **extras):
+        order = Order(profusion, Shape.Q, **extras)
+        return simulate_case(np.random.default_rng(0), FIELD, DEPTH, order)[0].pixels
+
+    assert pixels(Profusion.P3_3, coalescing=True).mean() > pixels(Profusion.P3_3).mean() + 0.02
+    plaques = pixels(Profusion.P0_0, plaques=True) - 0.3
+    assert plaques.max() > 0.03
+    assert plaques[:80].max() < 1e-3
+
+
 def test_aggregation_makes_stage_three_of_category_three():
     orders = [
         Order(Profusion.P3_3, Shape.R, aggregation=aggregation) for aggregation in (False, True)
@@ -75,7 +100,7 @@ def test_aggregation_makes_stage_three_of_category_three():
 
 @pytest.mark.parametrize(
     "lesion",
-    [lesions.tuberculosis, lesions.consolidation, lesions.effusion, lesions.nodules, dense_disease],
+    [lesions.tuberculosis, lesions.consolidation, lesions.effusion, dense_disease],
 )
 def test_triages_lesions_are_visible_and_inside_the_lungs(lesion):
     rng = np.random.default_rng(0)

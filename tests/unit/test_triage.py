@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils.data import default_collate
 
 from screening.analysis import places
 from screening.analysis.findings import Findings, NamedFinding
@@ -22,10 +23,11 @@ from screening.imaging.radiograph import to_bytes
 from screening.networks import layout
 from screening.networks.dino_amfnet import DinoAMFNet
 from screening.networks.layout import GRID, LEARNT_FINDINGS, NAMED_FINDINGS, PATCH_PX
-from screening.networks.patch_head import PatchHead
+from screening.networks.patch_head import PatchHead, soft_maximum
 from screening.rules.priority import as_record, concern
 from screening.standards.reading import Zone
-from screening.training.triage.films import CONTEXT, CONTEXT_PX, MASK_PX, KeptChest
+from screening.training.triage.films import CONTEXT, CONTEXT_PX, MASK_PX, KeptChest, are_one_sided
+from screening.training.triage.losses import Emphasis, patch_loss
 from screening.training.triage.targets import finding_targets
 from screening.training.triage.views import Mix, Views
 from tests.findings import screened
@@ -94,17 +96,75 @@ def test_a_finding_is_absent_only_where_the_data_says_so(label, listed, boxed, e
     assert finding_targets(example)[: len(NAMED_FINDINGS)].tolist() == expected
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_a_box_follows_its_lesion_into_every_view(seed):
+@pytest.mark.parametrize(
+    ("label", "listed", "expected"),
+    [
+        ("other", "Mass|Effusion", 1),
+        ("other", "Nodule", -1),
+        ("other", "Effusion", 0),
+        ("covid19", "COVID-19", 0),
+        ("tuberculosis", "", -1),
+    ],
+)
+def test_only_a_mass_is_surely_a_large_opacity(label, listed, expected):
+    example = Example(Path(), "train", label, cells={"findings": listed})
+    assert finding_targets(example)[LEARNT_FINDINGS.index("large_opacity")] == expected
+
+
+def test_a_source_is_one_sided_for_each_age_group_apart():
+    kinds = [("tb alone", "tuberculosis", False), ("mixed", "normal", True)]
+    kinds += [("mixed", "pneumonia", True), ("mixed", "covid19", False)]
+    examples = [Example(Path(), "train", label, source, child) for source, label, child in kinds]
+    assert are_one_sided(examples).tolist() == [True, False, False, True]
+
+
+def with_one_lesion(label="other", finding="mass"):
     chest = phantom()
     context = chest.box.grown(CONTEXT)
     grey = np.full((CONTEXT_PX, CONTEXT_PX), 60, np.uint8)
     grey[120:160, 88:128] = 220
     box = np.zeros((MASK_PX, MASK_PX), np.uint8)
     box[30:40, 22:32] = 255
-    example = Example(Path(), "train", "other")
-    kept = KeptChest(example, grey, to_bytes(lung_mask(chest, context, MASK_PX)), {"mass": box}, 1)
-    _, view = Views([kept], Mix(0, 0, 1)).draw(np.random.default_rng(seed))
+    lungs = to_bytes(lung_mask(chest, context, MASK_PX))
+    return KeptChest(Example(Path(), "train", label), grey, lungs, {finding: box}, 1)
+
+
+def test_a_boxed_tb_film_teaches_that_the_rest_of_its_lungs_is_healthy():
+    views = Views([with_one_lesion("tuberculosis", "tuberculosis")], Mix(0, 0, 1))
+    batch = default_collate([views.draw(np.random.default_rng(0))])
+    is_lesion = batch["places"][:, :1] > 0
+
+    def loss_of_films(level_elsewhere):
+        maps = torch.where(is_lesion, 3.0, level_elsewhere).expand(
+            1, 1 + len(LEARNT_FINDINGS), -1, -1
+        )
+        abnormal = soft_maximum(maps, maps > -20)[:, :1] + 3.5
+        logits = abnormal * torch.tensor([1, 0, 1, 1, 1])
+        others = (torch.zeros(1, len(LEARNT_FINDINGS)), batch["large"][None], batch["levels"][None])
+        losses = [
+            patch_loss((logits, maps, *others), batch, Emphasis(weight, 0, 0, 0, 0))
+            for weight in (1, 0)
+        ]
+        return losses[0] - losses[1]
+
+    assert loss_of_films(-8.0) < loss_of_films(-3.0) - 0.3
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_twins_show_one_painted_lesion_in_two_ways(seed):
+    healthy = replace(with_one_lesion("normal"), boxes={})
+    _, (first, second) = Views([healthy], Mix(0, 1, 0)).draw_twins(np.random.default_rng(seed))
+    assert first["label"] == second["label"] != layout.NORMAL
+    assert np.array_equal(first["findings"], second["findings"])
+    assert first["places"][0].any()
+    assert not np.array_equal(first["image"], second["image"])
+    if first["findings"][LEARNT_FINDINGS.index("large_opacity")] == 1:
+        assert first["large"].max() > 0.5 > first["large"][first["large"] >= 0].min()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_box_follows_its_lesion_into_every_view(seed):
+    view = Views([with_one_lesion()], Mix(0, 0, 1)).draw(np.random.default_rng(seed))
     brightness = view["image"][..., 0].reshape(GRID, PATCH_PX, GRID, PATCH_PX).mean((1, 3))
     inner = brightness[2:-2, 2:-2].argmax()
     assert view["places"][0, 2:-2, 2:-2].ravel()[inner] == 1

@@ -181,10 +181,10 @@ def _coalesced(rng: Generator, mottle: Array, levels: Array, mm_per_px: float) -
     rows, columns = mottle.shape
     density = cv2.resize((levels / HIGHEST_LEVEL) ** 2, (columns, rows))
     density = blurred(density, 4 / mm_per_px)
-    blotches = sum(
-        smooth_noise(rng, mottle.shape, size_mm / mm_per_px) * np.float32(rng.uniform(0.08, 0.3))
-        for size_mm in (4, 9, 25)
-    )
+    blotches = np.zeros_like(mottle)
+    for size_mm in (4, 9, 25):
+        noise = smooth_noise(rng, mottle.shape, size_mm / mm_per_px)
+        blotches += noise * np.float32(rng.uniform(0.08, 0.3))
     haze = density * (1 + blotches).clip(0) * np.float32(rng.uniform(6, 30))
     merged: Array = blurred(mottle, rng.uniform(0.2, 0.9) / mm_per_px) + haze
     return merged
