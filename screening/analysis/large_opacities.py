@@ -16,7 +16,7 @@ from screening.standards.reading import SMALL_OPACITY_LIMITS_MM
 THRESHOLD = "large_opacity"
 """The key of the threshold. With triage that lacks it, the detector's boxes serve instead."""
 _MAP = 1 + LEARNT_FINDINGS.index("large_opacity")
-_PX_PER_CELL = 2
+_PX_PER_CELL = 4
 _PX_PER_PATCH = OUTLINE_CELLS * _PX_PER_CELL
 _FALL_AT_THE_EDGE = 3.0
 """An opacity's patches have log odds within this much of its best patch's."""

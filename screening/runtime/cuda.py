@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 _DEVICE_LOCK = threading.Lock()
 """Threads copy their films side by side, and take turns to queue work for the GPU."""
 _WARM_UPS = 2
+_FP16_ERROR = 0.05
+"""The error that fp16 is allowed in a logit, in finding close calls."""
 
 
 @cache
@@ -64,8 +66,13 @@ class CudaRunner(EagerRunner):
         # PyTorch would otherwise round the inputs of fp32 convolutions as coarsely as fp16 does.
         torch.backends.cudnn.allow_tf32 = False
         self._half = not exact
+        self.error = 0.0 if exact else _FP16_ERROR
         self._memory = torch.cuda.graph_pool_handle()
         self._graphs: dict[Hashable, _Graph] | None = {}
+
+    @torch.inference_mode()
+    def exactly(self, images: Sequence[Array]) -> list[Outputs]:
+        return [self._outputs([image], half=False)[0] for image in images]
 
     @torch.inference_mode()
     def _run(self, images: Sequence[Array]) -> list[Outputs]:
@@ -106,6 +113,9 @@ class CudaRunner(EagerRunner):
             if self._graphs is not None and (shape, half) not in self._graphs:
                 images = as_batch(torch.zeros(shape, device="cuda"))
                 self._graphs[shape, half] = self._recorded(images, half=half)
+        except torch.OutOfMemoryError:
+            # The caller tries a smaller batch, whose graph may well fit.
+            raise
         except RuntimeError as error:
             log.warning("going on without CUDA graphs", extra={"error": type(error).__name__})
             self._graphs = None
@@ -152,7 +162,9 @@ def likely_only(
     """
     cells, large, profusion = zip(*films, strict=True)
     every_cell = torch.cat(cells, 1)[0]
-    chosen = is_likely(every_cell.T, SMALL_CONFIDENCE).nonzero()[:, 0]
+    # A cell that overflowed is fetched too, so that the caller can see it.
+    has_overflowed = ~every_cell.isfinite().all(1)
+    chosen = (is_likely(every_cell.T, SMALL_CONFIDENCE) | has_overflowed).nonzero()[:, 0]
     places = chosen.cpu().numpy()
     values = every_cell[chosen].cpu().numpy()
     outputs = []

@@ -17,7 +17,7 @@ WHOLE_FILM = Box(0, 0, 1, 1)
 WIDTH_MM, HEIGHT_MM = (round(side) for side in CHEST.extent_mm)
 
 
-def seeing(*ellipses, sureness=4.0):
+def seeing(*ellipses, sureness=6.0):
     """The outputs of a network that sees these ellipses: centre, axes and angle, in mm."""
     film = np.zeros((HEIGHT_MM, WIDTH_MM), np.float32)
     for ellipse in ellipses:

@@ -123,6 +123,14 @@ def test_the_likely_cells_that_a_gpu_returns_give_the_boxes_of_the_whole_maps():
     assert boxes > 20
 
 
+def test_a_cell_that_overflowed_is_not_dropped_as_unlikely():
+    image = torch.zeros(1, 1, 128, 128, device=best_device())
+    table = in_one_table(eager(Part.OPACITIES).network(image))
+    table[0][0, 5] = torch.nan
+    [outputs] = likely_only([table], [(128, 128)])
+    assert np.isnan(outputs[0]).any()
+
+
 def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch):
     def output():
         return CompiledRunner(Bundle(SHIPPED), Part.OPACITIES)(chests([(128, 128)]))[0][-1]
