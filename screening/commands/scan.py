@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +14,8 @@ from screening.text import clean
 
 if TYPE_CHECKING:
     from screening.analysis.findings import Findings
-    from screening.analysis.screener import Screening
+    from screening.analysis.screener import Screener, Screening
+    from screening.programme.changes import Difference
 
 _PATHS_HELP = "DICOM, PNG, JPEG, TIFF or BMP files, or folders, discs or zips of them."
 
@@ -27,12 +29,17 @@ def scan(
     overlays: Annotated[
         Path | None, typer.Option(help="Write each film's findings as a picture there.")
     ] = None,
+    prior: Annotated[
+        Path | None,
+        typer.Option(help="Compare each film with this earlier one of the same person."),
+    ] = None,
     version: ModelsOption = None,
 ) -> None:
     """Screen files and print a line for each. Nothing is stored."""
     from screening.analysis.screener import Screener
     from screening.imaging.media import MediaFile, find_media
     from screening.notices import NOT_A_DEVICE, STAGE_UNVALIDATED
+    from screening.programme.changes import difference
     from screening.rules.priority import as_record
     from screening.settings import load_settings
     from screening.store import models
@@ -45,17 +52,36 @@ def scan(
             note(f"skipped {clean(str(file.path))}: {file.skipped}")
     films = [file for file in files if not file.skipped]
     screener = Screener(models.choose(load_settings(), version))
-    pictures = _Pictures([file.path for file in files], masks, overlays)
+    earlier = _screened_prior(screener, prior) if prior else None
+    inputs = [file.path for file in files]
+    pictures = _Pictures([*inputs, prior] if prior else inputs, masks, overlays)
     screenings = screener.stream(films, MediaFile.try_film, lambda _, __, screening: screening)
     for film, screening in zip(films, screenings, strict=True):
-        pictures.write(film.path, screening)
+        changed = difference(earlier, screening) if earlier else None
+        pictures.write(film.path, screening, changed)
         record = {"path": str(film.path), **as_record(screening.findings, screener.version)}
-        print(json.dumps(record) if as_json else _line(film.path, screening.findings), flush=True)
+        line = _line(film.path, screening.findings)
+        if changed:
+            record |= asdict(changed)
+            line += f"; since the prior film: {changed.in_words}"
+        print(json.dumps(record) if as_json else line, flush=True)
     if not as_json:
         note(f"{NOT_A_DEVICE} {STAGE_UNVALIDATED}")
     missing = [str(path) for path in paths if not path.exists()]
     if missing:
         raise ScreeningError(f"no such file or folder: {', '.join(missing)}")
+
+
+def _screened_prior(screener: "Screener", path: Path) -> "Screening":
+    from screening.imaging.media import find_media
+
+    files = [file for file in find_media([path]) if not file.skipped]
+    if len(files) != 1:
+        raise ScreeningError(f"the prior must be one film, but {path} holds {len(files)}")
+    [screening] = screener.screen([files[0].try_film()])
+    if screening.chest is None:
+        raise ScreeningError(f"the prior {path} cannot be used: {screening.findings.reason}")
+    return screening
 
 
 def _line(path: Path, findings: "Findings") -> str:
@@ -76,8 +102,8 @@ class _Pictures:
         self.taken = {path.resolve() for path in inputs} if masks or overlays else set()
         self.clashes: Counter[Path] = Counter()
 
-    def write(self, film: Path, screening: "Screening") -> None:
-        from screening.analysis.overlay import draw_overlay, encoded
+    def write(self, film: Path, screening: "Screening", changed: "Difference | None") -> None:
+        from screening.analysis.overlay import draw_changes, draw_overlay, encoded
 
         if self.masks and screening.chest:
             mask = screening.chest.stored_mask()
@@ -85,6 +111,9 @@ class _Pictures:
         if self.overlays:
             overlay = draw_overlay(screening)
             if overlay is not None:
+                if screening.chest and changed and changed.changes is not None:
+                    extent_mm = screening.chest.extent_mm
+                    draw_changes(overlay, changed.changes, extent_mm, "the prior film")
                 self._free_name(self.overlays, film).write_bytes(encoded(overlay, ".png"))
 
     def _free_name(self, folder: Path, film: Path) -> Path:
