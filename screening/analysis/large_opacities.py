@@ -11,7 +11,7 @@ from screening.analysis.places import nearest_zone
 from screening.imaging.radiograph import Array
 from screening.networks.layout import LEARNT_FINDINGS, OUTLINE_CELLS
 from screening.runtime.runner import Outputs
-from screening.standards.reading import SMALL_OPACITY_LIMITS_MM
+from screening.standards.reading import SMALL_OPACITY_LIMITS_MM, LargeOpacity
 
 THRESHOLD = "large_opacity"
 """The key of the threshold. With triage that lacks it, the detector's boxes serve instead."""
@@ -50,6 +50,14 @@ def find_large_opacities(
         outline = tuple((x, y) for x, y in outline_mm.tolist())
         found.append(Opacity(x_mm, y_mm, width_mm, height_mm, None, zone, outline))
     return found
+
+
+def measured(opacity: Opacity) -> LargeOpacity:
+    """A large opacity's long and short axes: those of its outline, or else the sides of its box."""
+    if opacity.outline:
+        return LargeOpacity(opacity.zone, *axes_mm(np.array(opacity.outline)))
+    short_mm, long_mm = sorted((opacity.width_mm, opacity.height_mm))
+    return LargeOpacity(opacity.zone, long_mm, short_mm)
 
 
 def axes_mm(points_mm: Array) -> tuple[float, float]:

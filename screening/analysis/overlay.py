@@ -8,6 +8,7 @@ import numpy as np
 
 from screening.analysis.change import Change, ChangedRegion
 from screening.analysis.findings import FINDING_WORDS, NamedFinding, Opacity, Pneumoconiosis
+from screening.analysis.large_opacities import measured
 from screening.analysis.lungs import Chest
 from screening.analysis.places import HeatMap
 from screening.analysis.screener import Screening
@@ -96,7 +97,8 @@ def _draw_opacity(picture: Array, opacity: Opacity, px_per_mm: float) -> None:
         _draw_outline(picture, opacity.outline, px_per_mm, _RED)
     else:
         cv2.rectangle(picture, (x - dx, y - dy), (x + dx, y + dy), _RED, 2)
-    size = f"{opacity.width_mm:.0f} x {opacity.height_mm:.0f} mm"
+    axes = measured(opacity)
+    size = f"{axes.long_axis_mm:.0f} x {axes.short_axis_mm:.0f} mm"
     _label(picture, size, x - dx, y - dy - 6, _RED)
 
 

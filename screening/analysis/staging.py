@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from screening.analysis.findings import Opacity, Pneumoconiosis, ZoneFindings
-from screening.analysis.large_opacities import axes_mm
+from screening.analysis.large_opacities import measured
 from screening.analysis.lungs import Chest
 from screening.analysis.opacities import LungField
 from screening.analysis.opinion import TriageOpinion
 from screening.analysis.zones import ZONES
 from screening.imaging.radiograph import Array
 from screening.standards import gbz70, ilo
-from screening.standards.reading import LargeOpacity, Profusion, Reading, Zone, ZoneGrade
+from screening.standards.reading import Profusion, Reading, Zone, ZoneGrade
 
 COARSEST_MM = 0.5
 FIRST_VISIBLE_LEVEL = 0.5
@@ -83,7 +83,7 @@ def assess(
         zone: ZoneGrade(profusion_at(level), _spread(cells[zone]))
         for zone, level in zip(cells, levels, strict=True)
     }
-    large = tuple(_as_large(opacity) for opacity in opacities if opacity.shape is None)
+    large = tuple(measured(opacity) for opacity in opacities if opacity.shape is None)
     reading = Reading(grades, large)
     staging = gbz70.stage(reading)
     obstacle = _obstacle(chest, reading, staging, opinion)
@@ -108,13 +108,6 @@ def assess(
 
 def _spread(levels: Array) -> float:
     return round(float(np.mean(levels >= FIRST_VISIBLE_LEVEL)), 2)
-
-
-def _as_large(opacity: Opacity) -> LargeOpacity:
-    if opacity.outline:
-        return LargeOpacity(opacity.zone, *axes_mm(np.array(opacity.outline)))
-    short_mm, long_mm = sorted((opacity.width_mm, opacity.height_mm))
-    return LargeOpacity(opacity.zone, long_mm, short_mm)
 
 
 def _score(levels: Sequence[float], large_count: int) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from screening.analysis.findings import Findings, Opacity, Pneumoconiosis
+from screening.analysis.large_opacities import measured
 from screening.programme.changes import Changes
 from screening.standards.reading import Profusion
 from screening.web.rewording import reworded
@@ -86,7 +87,8 @@ def _opacities(opacities: Sequence[Opacity], dust: Pneumoconiosis) -> Iterator[M
         centre = (each.x_mm, each.y_mm)
         size = (each.width_mm, each.height_mm)
         if each.shape is None:
-            label = f"{each.width_mm:.0f} \N{MULTIPLICATION SIGN} {each.height_mm:.0f} mm"
+            axes = measured(each)
+            label = f"{axes.long_axis_mm:.0f} \N{MULTIPLICATION SIGN} {axes.short_axis_mm:.0f} mm"
             yield Mark("large", centre, size, label, each.outline)
         elif each.zone in dust.zones and dust.zones[each.zone].profusion != Profusion.P0_0:
             # Vessels seen end-on get boxes in any lung. In a zone graded clear they would mislead.
