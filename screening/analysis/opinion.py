@@ -1,14 +1,11 @@
 """What triage sees in the lungs, for staging to weigh beside the detector's grades."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from screening.analysis.findings import Triage
 from screening.analysis.lungs import Chest
 from screening.analysis.places import HeatMap
 from screening.analysis.triage_input import lung_mask
-from screening.runtime.runner import Outputs
 
 _PLAINLY_ABNORMAL = 0.7
 _WARM = 0.3
@@ -17,17 +14,18 @@ _WARM = 0.3
 
 @dataclass(frozen=True)
 class TriageOpinion:
-    """Triage's view of one film's lungs."""
+    """Triage's view of one film's lungs. `abnormal` is the probability of any finding in them."""
 
     lungs_are_plainly_abnormal: bool = False
+    abnormal: float = 0.0
 
 
-def triage_opinion(
-    chest: Chest, triage: Triage, heat_map: HeatMap, outputs: Outputs, options: Mapping[str, Any]
-) -> TriageOpinion:
-    """The opinion that AMFNet's outputs amount to."""
+def triage_opinion(chest: Chest, triage: Triage, heat_map: HeatMap) -> TriageOpinion:
+    """The opinion that triage amounts to. It is empty if all that triage sees is elsewhere."""
+    if not _is_in_the_lungs(chest, heat_map):
+        return TriageOpinion()
     is_plain = triage.urgent or (triage.flagged and triage.abnormal >= _PLAINLY_ABNORMAL)
-    return TriageOpinion(is_plain and _is_in_the_lungs(chest, heat_map))
+    return TriageOpinion(is_plain, triage.abnormal)
 
 
 def _is_in_the_lungs(chest: Chest, heat_map: HeatMap) -> bool:

@@ -122,7 +122,7 @@ class Screener:
         large = self._large_opacities(chest, field, triaged, detected)
         opacities = [*large, *find_small_opacities(field, detected)]
         pattern, heat_map = self._triage(chest, triaged)
-        opinion = triage_opinion(chest, pattern, heat_map, triaged, self.amfnet.options)
+        opinion = triage_opinion(chest, pattern, heat_map)
         dust, reason = staging.assess(chest, field, detected[-1], opacities, thresholds, opinion)
         findings = Findings(
             Status.SCREENED, reason, chest.spacing, pattern, dust, chest.corrections

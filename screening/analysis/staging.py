@@ -21,6 +21,8 @@ FIRST_POSITIVE_LEVEL = 1.5
 _LARGE_SIZE_CLASS = 3
 _SCORE_STEEPNESS = 0.8
 _LEVELS_PER_LARGE_OPACITY = 2
+_TRIAGE_WEIGHT = 0.4
+_LEAST_DOUBT = 0.01
 
 
 def level_of(profusion: Profusion) -> int:
@@ -90,7 +92,7 @@ def assess(
     affected = [zone for zone, grade in grades.items() if level_of(grade.profusion) > 0]
     shapes = [opacity.shape for opacity in opacities if opacity.shape and opacity.zone in affected]
     findings = Pneumoconiosis(
-        score=_score(levels, len(large)),
+        score=_score(levels, len(large), opinion),
         flagged=ilo.needs_referral(reading),
         stage=None if obstacle else staging.stage,
         rule=None if obstacle else staging.rule,
@@ -110,11 +112,16 @@ def _spread(levels: Array) -> float:
     return round(float(np.mean(levels >= FIRST_VISIBLE_LEVEL)), 2)
 
 
-def _score(levels: Sequence[float], large_count: int) -> float:
-    """Rises with the three worst zones and with large opacities. Three zones at 1/0 give 0.5."""
+def _score(levels: Sequence[float], large_count: int, opinion: TriageOpinion) -> float:
+    """Rises with the three worst zones, with large opacities, and with what triage sees.
+
+    Three zones at 1/0 alone give 0.5. Triage sees scars that the detector's texture does not.
+    """
     worst_three = sum(sorted(levels)[-3:]) / 3
     burden = worst_three + _LEVELS_PER_LARGE_OPACITY * min(large_count, 2) - FIRST_POSITIVE_LEVEL
-    return round(float(1 / (1 + np.exp(-_SCORE_STEEPNESS * burden))), 4)
+    triage_odds = opinion.abnormal / max(1 - opinion.abnormal, _LEAST_DOUBT)
+    odds = float(np.exp(_SCORE_STEEPNESS * burden)) + _TRIAGE_WEIGHT * triage_odds
+    return round(odds / (1 + odds), 4)
 
 
 def _zone_findings(

@@ -194,7 +194,7 @@ def _fitted_triage(
         thresholds = fit_thresholds(*_examples_and_logits(labelled), thresholds)
         if large_opacities.THRESHOLD in thresholds:
             healthy = [film.large_evidence for film in films if film.example.is_healthy_adult]
-            thresholds |= fit_large_opacity([np.array(healthy)])
+            thresholds |= fit_large_opacity(np.array(healthy))
     if plan.point:
         thresholds = at_operating_point(plan.point, *_examples_and_logits(films), thresholds)
     # `doctor` holds later films against the share that these thresholds flag here.

@@ -21,7 +21,8 @@ FLAGGED_SHARE = 0.18
 URGENT_SHARE = 0.01
 """These are shares of healthy adults. Staging's own flags add a few more films to each."""
 _LARGE_OPACITY_SHARE = 0.01
-_LEAST_LARGE_EVIDENCE = -1.0
+_LEAST_LARGE_EVIDENCE = 3.0
+"""Below this, dense small opacities are often taken for a large one."""
 _UNCALIBRATED = {"temperature": 1.0, "normal_bias": 0.0}
 _TEMPERATURES = np.geomspace(0.4, 4, 31).tolist()
 _BIASES = np.linspace(-2, 2, 41).tolist()
@@ -71,10 +72,10 @@ def fit_to_hospitals(healthy: Sequence[Array], scaling: Mapping[str, float]) -> 
     return {"flagged": min(flagged), "urgent": max(urgent)}
 
 
-def fit_large_opacity(healthy: Sequence[Array]) -> dict[str, float]:
-    """The threshold for a large opacity, from the evidence in each hospital's healthy films."""
-    highest = max(float(np.quantile(each, 1 - _LARGE_OPACITY_SHARE)) for each in healthy)
-    return {large_opacities.THRESHOLD: max(highest, _LEAST_LARGE_EVIDENCE)}
+def fit_large_opacity(healthy: Array) -> dict[str, float]:
+    """The threshold for a large opacity, from the strongest evidence in each healthy film."""
+    rare = float(np.quantile(healthy, 1 - _LARGE_OPACITY_SHARE))
+    return {large_opacities.THRESHOLD: max(rare, _LEAST_LARGE_EVIDENCE)}
 
 
 def at_operating_point(

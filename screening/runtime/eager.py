@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from screening.errors import ScreeningError
 from screening.imaging.radiograph import Array
 from screening.networks.amfnet import AMFNet
 from screening.networks.detector import OpacityDetector
@@ -61,7 +62,13 @@ def trained(build: Callable[..., nn.Module], weights: Weights) -> nn.Module:
     """The network with these weights, set for inference."""
     with torch.device("meta"):
         network = build(**weights.options)
-    network.load_state_dict(weights.tensors, assign=True)
+    try:
+        network.load_state_dict(weights.tensors, assign=True)
+    except RuntimeError as error:
+        advice = "activate another model version"
+        raise ScreeningError(
+            f"these weights do not fit this release's network: {advice}"
+        ) from error
     return network.eval().requires_grad_(False)
 
 

@@ -43,7 +43,7 @@ from screening.training.opacities.crops import (
 from screening.training.simulator.cases import Order, simulate_case
 from screening.training.simulator.disease import BOX_LEVEL, HIGHEST_LEVEL, paint
 
-_FILMS_TO_FIT = 1000
+_FILMS_TO_FIT = 600
 _FILMS_TO_SIMULATE = 200
 _SMALL_SHARE = 0.58
 _LARGE_SHARE = 0.16
@@ -154,7 +154,8 @@ class OpacityTask(Task):
         real_large = [signs.large for film, signs in seen if len(film.masses)]
         if real_large:
             figures["auc_real_large"] = auc(real_large, normal_large)
-        thresholds = fit_to_healthy(normal)
+        upright = {id(film) for film in _upright(self.held_out_healthy)}
+        thresholds = fit_to_healthy([signs for film, signs in seen if id(film) in upright])
         graded = [(signs, film.example.grades) for film, signs in seen if film.example.grades]
         if graded:
             figures["grading_error"] = grading_error(graded, thresholds)
@@ -167,7 +168,7 @@ class OpacityTask(Task):
     def final_thresholds(self, runner: Runner, on_val: Figures) -> Figures:
         # `val` is too small to show one film in a hundred, and the training films flatter the
         # detector. So the stricter threshold holds.
-        healthy = [signs_of(film.field, runner) for film in self.healthy[:_FILMS_TO_FIT]]
+        healthy = [signs_of(film.field, runner) for film in _upright(self.healthy)[:_FILMS_TO_FIT]]
         on_train = fit_to_healthy(healthy)
         thresholds = {name: max(value, on_train[name]) for name, value in on_val.items()}
         graded = [
@@ -200,6 +201,11 @@ class PaperOpacityTask(OpacityTask):
 
 def _clear(films: Sequence[Lungs]) -> list[Lungs]:
     return [film for film in films if film.example.is_clear]
+
+
+def _upright(films: Sequence[Lungs]) -> Sequence[Lungs]:
+    """The films that set thresholds. Crowded bedside lungs would put them too high for workers."""
+    return [film for film in films if not film.example.is_bedside] or films
 
 
 def _graded_zones(films: Sequence[Lungs], earlier: Runner) -> Iterator[tuple[Lungs, int, Array]]:

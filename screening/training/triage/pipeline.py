@@ -117,8 +117,14 @@ class _Pipeline:
         if left_out:
             healthy = [each.logits[each.is_healthy] for each in left_out]
             thresholds |= fit_to_hospitals(healthy, thresholds)
-        evidence = [each.large_evidence[each.is_healthy] for each in left_out or [val]]
-        return thresholds | fit_large_opacity(evidence)
+        # A left-out source's films count once, as the head that had not seen them judged them.
+        evidence = {
+            id(example): value
+            for scored in (val, *left_out)
+            for example, value in zip(scored.examples, scored.large_evidence, strict=True)
+            if example.is_healthy_adult
+        }
+        return thresholds | fit_large_opacity(np.array(list(evidence.values())))
 
     def _left_out_figures(self, left_out: Sequence[_Scored]) -> Figures:
         """For each left-out source, how the whole network does, and each branch alone."""
