@@ -43,6 +43,7 @@ from screening.training.opacities.crops import (
 from screening.training.simulator.cases import Order, simulate_case
 from screening.training.simulator.disease import BOX_LEVEL, HIGHEST_LEVEL, paint
 
+_ENOUGH_TO_FIT = 150
 _FILMS_TO_FIT = 600
 _FILMS_TO_SIMULATE = 200
 _SMALL_SHARE = 0.58
@@ -166,11 +167,13 @@ class OpacityTask(Task):
         return abs(zone_level(exact[-1].ravel()) - zone_level(rough[-1].ravel()))
 
     def final_thresholds(self, runner: Runner, on_val: Figures) -> Figures:
-        # `val` is too small to show one film in a hundred, and the training films flatter the
-        # detector. So the stricter threshold holds.
-        healthy = [signs_of(film.field, runner) for film in _upright(self.healthy)[:_FILMS_TO_FIT]]
-        on_train = fit_to_healthy(healthy)
-        thresholds = {name: max(value, on_train[name]) for name, value in on_val.items()}
+        thresholds = on_val
+        if len(_upright(self.held_out_healthy)) < _ENOUGH_TO_FIT:
+            # `val` is too small to show a few films in a hundred, and the training films flatter
+            # the detector. So the stricter threshold holds.
+            films = _upright(self.healthy)[:_FILMS_TO_FIT]
+            on_train = fit_to_healthy([signs_of(film.field, runner) for film in films])
+            thresholds = {name: max(value, on_train[name]) for name, value in on_val.items()}
         graded = [
             (signs_of(film.field, runner), film.example.grades)
             for film in self.held_out
