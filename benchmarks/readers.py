@@ -49,7 +49,7 @@ def write_readings(films: Path, bias: float, sheet: Path, split: str | None) -> 
 
 
 def screening(*arguments: object) -> str:
-    command = [Path(sys.executable).with_name("screening"), *map(str, arguments)]
+    command = [str(Path(sys.executable).with_name("screening")), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
