@@ -11,6 +11,7 @@ import pytest
 from screening.analysis import staging
 from screening.analysis.lungs import find_chests
 from screening.analysis.opacities import lung_field
+from screening.analysis.opinion import TriageOpinion
 from screening.analysis.sides import RIGHT
 from screening.imaging.files import decode_film
 from screening.rules.priority import concern
@@ -49,7 +50,8 @@ def reason_if_clear(chest):
     """Why the film would get no stage 0 if the detector saw nothing in it."""
     field = lung_field(chest)
     nothing = np.zeros((1, *(side // 16 for side in field.pixels.shape)), np.float32)
-    findings, reason = staging.assess(chest, field, nothing, [], {"profusion_offset": 0.0})
+    thresholds = {"profusion_offset": 0.0}
+    findings, reason = staging.assess(chest, field, nothing, [], thresholds, TriageOpinion())
     assert findings.stage == (None if reason else "0")
     return reason
 
