@@ -14,7 +14,7 @@ from screening.runtime.runner import Outputs
 from screening.standards.reading import SMALL_OPACITY_LIMITS_MM, LargeOpacity
 
 THRESHOLD = "large_opacity"
-"""The key of the threshold. With triage that lacks it, the detector's boxes serve instead."""
+"""The key of triage's threshold for a large opacity. Without it, the detector's boxes serve."""
 _MAP = 1 + LEARNT_FINDINGS.index("large_opacity")
 _PX_PER_CELL = 4
 _PX_PER_PATCH = OUTLINE_CELLS * _PX_PER_CELL
@@ -22,6 +22,7 @@ _FALL_AT_THE_EDGE = 3.0
 """An opacity's patches have log odds within this much of its best patch's."""
 _MOST_OPACITIES = 6
 _USED_UP = -30.0
+"""The log odds given to patches that an opacity has claimed, so that none is found twice."""
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -80,28 +81,41 @@ def _evidence(log_odds: Array) -> Array:
 
 def _regions(outputs: Outputs, threshold: float) -> Iterator[Array]:
     """A mask of each opacity in the network's frame, the plainest first."""
-    log_odds = outputs[1][_MAP].copy()
+    _, maps, _, [outline], _ = outputs
+    log_odds = maps[_MAP].copy()
+    evidence = _evidence(log_odds)
+    if evidence.max() < threshold:
+        return
     side_px = len(log_odds) * _PX_PER_PATCH
-    inside = cv2.resize(outputs[3][0], (side_px, side_px), interpolation=cv2.INTER_CUBIC)
+    inside = cv2.resize(outline, (side_px, side_px), interpolation=cv2.INTER_CUBIC)
     for _ in range(_MOST_OPACITIES):
-        evidence = _evidence(log_odds)
-        if evidence.max() < threshold:
-            return
-        peak = np.where(_around(evidence == evidence.max()), log_odds, -np.inf).argmax()
-        patches = _piece_at(log_odds >= log_odds.flat[peak] - _FALL_AT_THE_EDGE, peak)
-        # The outline means something only near an opacity.
-        near = np.where(_enlarged(_around(patches)), inside, -np.inf)
-        is_peak = np.arange(log_odds.size).reshape(log_odds.shape) == peak
-        seed = np.where(_enlarged(is_peak), near, -np.inf).argmax()
-        # A faint opacity ends where the network is half as sure as in its middle.
-        half_as_sure = -np.logaddexp(0, np.log(2) - near.flat[seed])
-        region = _piece_at(near >= half_as_sure, seed)
+        is_candidate = _around(evidence == evidence.max())
+        peak = np.where(is_candidate, log_odds, -np.inf).argmax()
+        region = _region_at(peak, log_odds, inside)
+        yield region.astype(np.uint8)
         covered = cv2.resize(
             region.astype(np.float32), log_odds.shape, interpolation=cv2.INTER_AREA
         )
         log_odds[_around(covered > 0)] = _USED_UP
         inside[region] = -np.inf
-        yield region.astype(np.uint8)
+        evidence = _evidence(log_odds)
+        if evidence.max() < threshold:
+            return
+
+
+def _region_at(peak: np.intp, log_odds: Array, inside: Array) -> Array:
+    """The mask of the opacity whose best patch has the flat index `peak`.
+
+    `log_odds` are the patches'. `inside` has each pixel's log odds of lying within an outline.
+    """
+    patches = _piece_at(log_odds >= log_odds.flat[peak] - _FALL_AT_THE_EDGE, peak)
+    # The outline means something only near an opacity.
+    near = np.where(_enlarged(_around(patches)), inside, -np.inf)
+    is_peak = np.arange(log_odds.size).reshape(log_odds.shape) == peak
+    seed = np.where(_enlarged(is_peak), near, -np.inf).argmax()
+    # A faint opacity ends where the network is half as sure as in its middle.
+    half_as_sure = -np.logaddexp(0, np.log(2) - near.flat[seed])
+    return _piece_at(near >= half_as_sure, seed)
 
 
 def _around(patches: Array) -> Array:

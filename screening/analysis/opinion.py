@@ -8,6 +8,7 @@ from screening.analysis.places import HeatMap
 from screening.analysis.triage_input import lung_mask
 
 _PLAINLY_ABNORMAL = 0.7
+"""A flagged film is plainly abnormal from this probability of any finding."""
 _WARM = 0.3
 """A place counts as abnormal if it has this share of the heat of the most abnormal one."""
 
@@ -29,6 +30,6 @@ def triage_opinion(chest: Chest, triage: Triage, heat_map: HeatMap) -> TriageOpi
 
 
 def _is_in_the_lungs(chest: Chest, heat_map: HeatMap) -> bool:
-    """A large heart or a wide mediastinum alone says nothing of dust."""
+    """Whether any abnormal place lies in a lung. A large heart alone says nothing of dust."""
     lungs = lung_mask(chest, heat_map.frame, len(heat_map.values))
     return bool((heat_map.values * lungs).max() >= _WARM * heat_map.values.max())

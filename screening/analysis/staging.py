@@ -22,7 +22,9 @@ _LARGE_SIZE_CLASS = 3
 _SCORE_STEEPNESS = 0.8
 _LEVELS_PER_LARGE_OPACITY = 2
 _TRIAGE_WEIGHT = 0.4
+"""In the score, triage's odds count this much beside the detector's."""
 _LEAST_DOUBT = 0.01
+"""Triage is never taken to be surer than this leaves, so that its odds stay finite."""
 
 
 def level_of(profusion: Profusion) -> int:
